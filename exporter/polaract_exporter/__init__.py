@@ -1,0 +1,1 @@
+"""Trains, evaluates and converts models for polaract."""

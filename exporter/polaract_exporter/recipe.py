@@ -1,0 +1,120 @@
+"""A recipe says what to build and how to train it. The defaults here are the paper's, where it has one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from polaract import SHIPPED_MODELS
+from polaract.errors import SettingError
+from polaract.polarization.layouts import SONY_CELL
+from polaract.polarization.reduce import Size
+from polaract.recognizers.bundle import Sampling
+from polaract.settings import CellOrder, Lowercase, Positive, Settings, WxH, parse_yaml, read_yaml
+
+RECIPES = SHIPPED_MODELS / "recipes"
+
+Input: TypeAlias = Annotated[Literal["raw", "stokes", "pol", "intensity"], Lowercase]
+Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
+Count: TypeAlias = Annotated[int, Field(ge=1)]
+
+
+def _branches(value: Any) -> Any:
+    """`raw+stokes` stacks two inputs as channels, and `raw|pol` gives each a branch."""
+    if not isinstance(value, str):
+        return value
+    return [[name.strip() for name in branch.split("+")] for branch in value.split("|")]
+
+
+class Recipe(Settings):
+    """What every kind of model has."""
+
+    description: str = ""
+    frames: Annotated[int, Field(ge=1, le=1000)] = 35
+    fps: Annotated[Positive, Field(le=1000)] = 4.5
+    size: WxH = Size(408, 341)
+    cell: CellOrder = SONY_CELL
+    mirror: bool = False
+    seed: Annotated[int, Field(ge=0)] = 0
+    validation: Share = 0.2
+
+
+class Layer(Settings):
+    filters: Count
+    time: Annotated[int, Field(ge=1, le=9)] = 3
+    space: Annotated[int, Field(ge=1, le=7)] = 3
+    stride: Count = 1
+    pool: Count = 1
+
+
+class StpNetRecipe(Recipe):
+    kind: Literal["stpnet"] = "stpnet"
+    sampling: Annotated[Sampling, Lowercase] = "centre"
+    mask: Annotated[Literal["none", "supplied"], Lowercase] = "none"
+    inputs: Annotated[list[list[Input]], BeforeValidator(_branches)] = [["raw"]]
+    shrink_to: Count | None = None
+    flow_scales: list[Count] = []
+
+    streams: bool = False
+    backbone: str | None = None
+    layers: list[Layer] = []
+    norm: Annotated[Literal["batch", "instance"], Lowercase] = "batch"
+    leak: Share = 0
+    attention: bool = True
+    pooling: Annotated[Literal["mean", "max"], Lowercase] = "mean"
+    dense: list[Count] = [1024, 1024]
+    dropout: Share = 0
+
+    optimizer: Annotated[Literal["sgd", "adamw"], Lowercase] = "sgd"
+    learning_rate: Positive = 1e-4
+    clip_value: Positive | None = None
+    weight_decay: Share = 0
+    epochs: Count | None = None
+    batch: Count = 8
+    balance: Annotated[Literal["none", "weights", "sampling"], Lowercase] = "none"
+    label_smoothing: Share = 0
+    augment: bool = False
+    refit: Share = 0
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if bool(self.layers) == bool(self.backbone):
+            raise ValueError("give either layers or a backbone")
+        if self.streams and (self.backbone or self.norm == "instance"):
+            raise ValueError("streams: needs layers with batch normalization")
+        needed = 1 + bool(self.flow_scales) + self.streams * sum(x.time - 1 for x in self.layers)
+        if self.frames < needed:
+            raise ValueError(f"frames: these layers need {needed} or more")
+        return self
+
+    @property
+    def shrink(self) -> int:
+        """The whole factor by which the graph first averages each plane down."""
+        return max(round(self.size.width / (self.shrink_to or self.size.width)), 1)
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def load_recipe(name: str, settings: Sequence[str] = ()) -> StpNetRecipe:
+    """A built-in name or a file, with KEY=VALUE settings on top."""
+    values = _values(name, Path(), depth=0)
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise SettingError(f"--set {setting}: expected KEY=VALUE")
+        values[key.strip().lower()] = parse_yaml(value, f"--set {setting}")
+    return StpNetRecipe.checked(values, f"recipe {name}")
+
+
+def _values(name: str, folder: Path, depth: int) -> dict[str, Any]:
+    path = RECIPES / f"{name}.yaml" if name in built_in() else folder / name
+    if not path.is_file():
+        raise SettingError(f"recipe {name} is no file, nor one of {', '.join(built_in())}")
+    if depth > 8:
+        raise SettingError(f"{path}: extends leads in a circle")
+    values = {str(key).lower(): value for key, value in read_yaml(path).items()}
+    parent = values.pop("extends", None)
+    return (_values(str(parent), path.parent, depth + 1) if parent else {}) | values

@@ -1,0 +1,1 @@
+"""STP-Net, its baselines and its streaming form."""

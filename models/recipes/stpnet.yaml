@@ -1,0 +1,23 @@
+# The default: a light network that reads motion, and streams exactly.
+sampling: sliding
+inputs: stokes
+shrink_to: 100
+flow_scales: [1, 2, 4]
+streams: true
+layers:
+  - {filters: 16, stride: 2}
+  - {filters: 32, stride: 2}
+  - {filters: 48}
+  - {filters: 64, stride: 2}
+  - {filters: 96}
+  - {filters: 96}
+pooling: max
+dense: []
+dropout: 0.2
+optimizer: adamw
+learning_rate: 0.003
+weight_decay: 0.05
+balance: sampling
+label_smoothing: 0.1
+augment: true
+refit: 0.25

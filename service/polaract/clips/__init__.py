@@ -1,0 +1,1 @@
+"""Recorded clips: read them, write them and resample them in time."""

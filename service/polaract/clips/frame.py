@@ -1,0 +1,44 @@
+"""A frame, whether it comes from a file or a camera."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, split
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`pixels` is a function, so that a frame which nothing uses is never unpacked."""
+
+    index: int
+    time_s: float
+    pixels: Callable[[], Pixels]
+    layout: Layout
+    cell: Cell = SONY_CELL
+    bits: int | None = None
+
+    def planes(self) -> Planes:
+        return split(self.pixels(), self.layout, self.cell)
+
+    def saturated_share(self) -> float | None:
+        """The share of values in the top 1/256 of the range. Floats have no known range."""
+        pixels = self.pixels()
+        if pixels.dtype.kind == "f":
+            return None
+        # Files rarely say how many of their bits are used: take the least depth that fits.
+        used = max(int(pixels.max()).bit_length(), 8 if pixels.itemsize == 1 else 10)
+        bits = self.bits or used + used % 2
+        return float(np.mean(pixels >= 255 << (bits - 8)))
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A frame with only what its file says of it."""
+
+    pixels: Callable[[], Pixels]
+    time_s: float | None = None
+    layout: Layout | None = None
+    cell: Cell | None = None
+    quarter_turns: int = 0

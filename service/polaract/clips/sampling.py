@@ -1,0 +1,71 @@
+"""Choosing frames by their timestamps, at a model's rate."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Generic, Protocol, TypeVar
+
+GAP_PERIODS = 3
+
+# Containers round times to milliseconds. Without slack that would decide ties at random.
+_SLACK_S = 0.0011
+
+
+class Timed(Protocol):
+    @property
+    def time_s(self) -> float: ...
+
+
+T = TypeVar("T", bound=Timed)
+
+
+class Sampler(Generic[T]):
+    """Picks the nearest frame for each moment. Moments start at the first frame.
+
+    A frame is given out without waiting for the next where the shortest interval so far shows
+    that the next can't be nearer.
+    """
+
+    def __init__(self, fps: float) -> None:
+        self._period_s = 1 / fps
+        self.reset()
+
+    def reset(self) -> None:
+        self._last: T | None = None
+        self._start_s = 0.0
+        self._moments = 0
+        self._shortest_s = math.inf
+
+    def follows_gap(self, frame: T) -> bool:
+        limit_s = GAP_PERIODS * self._period_s + _SLACK_S
+        return self._last is not None and frame.time_s - self._last.time_s > limit_s
+
+    def update(self, frame: T) -> list[T]:
+        last, self._last = self._last, frame
+        if last is None:
+            self._start_s, self._moments = frame.time_s, 1
+            return [frame]
+        self._shortest_s = min(self._shortest_s, frame.time_s - last.time_s)
+        slack_s = min(_SLACK_S, self._shortest_s / 8)
+        halfway_s = (last.time_s + frame.time_s) / 2 + slack_s
+        reach_s = frame.time_s + min(self._shortest_s, self._period_s) / 2 + slack_s
+        picked = []
+        while (moment_s := self._start_s + self._moments * self._period_s) <= reach_s:
+            picked.append(last if moment_s <= halfway_s else frame)
+            self._moments += 1
+        return picked
+
+
+def sample(frames: Iterable[T], fps: float) -> Iterator[T]:
+    sampler = Sampler[T](fps)
+    for frame in frames:
+        yield from sampler.update(frame)
+
+
+def even_indices(length: int, count: int) -> list[int]:
+    """The middles of `count` equal parts."""
+    return [(2 * part + 1) * length // (2 * count) for part in range(count)]
+
+
+def centre_indices(length: int, count: int) -> list[int]:
+    """The middle of a long run, or a short one repeated cyclically."""
+    return [(max(length - count, 0) // 2 + step) % length for step in range(count)]

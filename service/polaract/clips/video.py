@@ -1,0 +1,128 @@
+"""Videos and single pictures, through FFmpeg, at their full depth."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import IO
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from polaract.clips.frame import Stored
+from polaract.clips.limits import Limits
+from polaract.clips.recording import read_tags
+from polaract.errors import ClipError, LimitError
+from polaract.polarization.layouts import Pixels
+
+
+def read_video(file: IO[bytes], demuxer: str, limits: Limits) -> Iterator[Stored]:
+    with _open(file, demuxer, limits) as container:
+        _check_whole(container, limits)
+    with _open(file, demuxer, limits) as container:
+        stream = _video_stream(container)
+        stream.codec_context.options = _decoder_options(limits)
+        stream.codec_context.thread_count = 1
+        layout, cell = read_tags(container.metadata)
+        convert = partial(_pixels, VideoReformatter(), luma=True)
+        interval_s = 1 / float(stream.guessed_rate or 25)
+        time_s = -np.inf
+        for frame in container.decode(stream):
+            if frame.is_corrupt:
+                raise ClipError("the video is damaged")
+            # AVI stamps frames in the order of decoding, which B-frames leave.
+            ticks = frame.dts if demuxer == "avi" else frame.pts
+            stamp_s = float(ticks * (stream.time_base or 0)) if ticks is not None else -np.inf
+            time_s = stamp_s if stamp_s > time_s else max(time_s + interval_s, 0)
+            yield Stored(partial(convert, frame), time_s, layout, cell, round(frame.rotation / 90))
+
+
+def read_picture(file: IO[bytes], decoder: str, limits: Limits) -> Pixels:
+    codec = av.CodecContext.create(decoder, "r")
+    assert isinstance(codec, av.VideoCodecContext)
+    codec.options = _decoder_options(limits) | {"err_detect": "explode"}
+    codec.thread_count = 1
+    try:
+        frames = codec.decode(av.Packet(file.read(8 * limits.pixels)))
+    except av.FFmpegError as error:
+        raise ClipError(
+            f"the picture is truncated, damaged or past the limit of {limits.pixels} pixels"
+        ) from error
+    if not frames:
+        raise ClipError("the picture is truncated")
+    return _pixels(VideoReformatter(), frames[0], luma=False)
+
+
+def _open(file: IO[bytes], demuxer: str, limits: Limits) -> InputContainer:
+    file.seek(0)
+    options = _decoder_options(limits) | {"protocol_whitelist": "none"}
+    return av.open(file, "r", format=demuxer, options=options, metadata_errors="replace")
+
+
+def _decoder_options(limits: Limits) -> dict[str, str]:
+    return {"max_pixels": str(limits.pixels)}
+
+
+def _video_stream(container: InputContainer) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        raise ClipError("it holds no video that can be decoded")
+    return stream
+
+
+def _check_whole(container: InputContainer, limits: Limits) -> None:
+    """Walk the packets first. That is quick, and FFmpeg would end a cut file without a word."""
+    stream = _video_stream(container)
+    limits.check_picture(stream.width, stream.height)
+    if not stream.width:
+        raise LimitError(f"its frames are damaged or past the limit of {limits.pixels} pixels")
+    interval_s = 1 / float(stream.guessed_rate or 25)
+    count, start_s, end_s = 0, np.inf, -np.inf
+    for packet in container.demux():
+        ticks = packet.dts if packet.pts is None else packet.pts
+        if packet.stream is stream and packet.size:
+            count += 1
+            if packet.is_corrupt:
+                raise ClipError(f"the video is truncated or damaged at frame {count - 1}")
+        if ticks is not None and packet.time_base:
+            start_s = min(start_s, float(ticks * packet.time_base))
+            end_s = max(end_s, float((ticks + (packet.duration or 0)) * packet.time_base))
+        limits.check_length(count, end_s - start_s)
+
+    match container.format.name.split(",")[0]:
+        case "avi":  # Its count includes the frames that a recorder dropped.
+            short = stream.frames * float(stream.time_base or 0) > end_s + 1.5 * interval_s
+        case "mov":
+            short = stream.frames > count and _duration_s(container) > end_s + interval_s / 2
+        case "matroska":
+            short = _duration_s(container) > end_s + 1.5 * interval_s
+        case _:
+            short = False  # These declare no length.
+    if short:
+        raise ClipError(f"the video is truncated: it ends after {count} frames, but declares more")
+
+
+def _duration_s(container: InputContainer) -> float:
+    return (container.duration or 0) / av.time_base
+
+
+def _pixels(reformatter: VideoReformatter, frame: av.VideoFrame, luma: bool) -> Pixels:
+    form = frame.format
+    deep = max(component.bits for component in form.components) > 8
+    coloured = form.is_rgb or form.has_palette or (not luma and len(form.components) > 2)
+    if not coloured:
+        # Video's limited range is widened at 16 bits, where that rounds nothing away.
+        target = "gray" if form.name == "gray" else "gray16le"
+    elif len(form.components) == 4:
+        target = "rgba64le" if deep else "rgba"
+    else:
+        target = "rgb48le" if deep else "rgb24"
+    if form.name != target:
+        frame = reformatter.reformat(
+            frame,
+            format=target,
+            src_color_range=frame.color_range,
+            dst_color_range=ColorRange.JPEG,
+            threads=1,
+        )
+    return np.atleast_3d(frame.to_ndarray())

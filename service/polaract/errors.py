@@ -1,0 +1,29 @@
+"""Faults that a user can mend. Each message names the cause and is shown without a traceback."""
+
+
+class PolaractError(Exception):
+    """The root of the tree."""
+
+
+class SettingError(PolaractError):
+    """A configuration, recipe, manifest or option is wrong."""
+
+
+class ClipError(PolaractError):
+    """Pixels can't be read, or not without guessing."""
+
+
+class UnknownFormatError(ClipError):
+    """A file is of no kind that holds a clip."""
+
+
+class LimitError(ClipError):
+    """A clip is larger than a stated limit."""
+
+
+class BundleError(PolaractError):
+    """A model bundle is missing, damaged or of a newer format."""
+
+
+class CameraError(PolaractError):
+    """A camera can't be opened or set up, or has stopped sending."""

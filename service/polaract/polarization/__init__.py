@@ -1,0 +1,1 @@
+"""From pixels to four angles, Stokes values and false colour. Pure functions."""

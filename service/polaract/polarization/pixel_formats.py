@@ -1,0 +1,104 @@
+"""GenICam pixel formats, known by name: vendors' numeric ids collide."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polaract.errors import CameraError
+from polaract.polarization.layouts import Layout, Pixels, without_bayer
+
+_BAYER = "Bayer(?:RG|GR|GB|BG)"
+_FAMILIES = {
+    "Mono": None,  # Several makers send a mosaic under this name, so it says nothing.
+    _BAYER: None,
+    "PolarizeMono|PolarizedMono|Polarized": Layout.MOSAIC,
+    f"Polarized{_BAYER}|{_BAYER}Polarized": Layout.COLOR_MOSAIC,
+    f"PolarizedAngles_0d_45d_90d_135d_(?:Mono|{_BAYER})": Layout.ANGLES,
+}
+_DEPTH = "(?P<depth>8|1[0246]|1[02]p|1[02]Packed)"
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    depth: str
+    layout: Layout | None
+    bayer: bool
+
+    @property
+    def bits(self) -> int:
+        return int(self.depth[:2])
+
+    def unpack(self, payload: bytes, width: int, height: int, padding_x: int = 0) -> Pixels:
+        channels = 4 if self.layout is Layout.ANGLES else 1
+        stored_bits, decode = _PACKINGS[self.depth]
+        # Without padding, packed rows run on, even from the middle of a byte.
+        runs, count = (height, width * channels) if padding_x else (1, height * width * channels)
+        run_bytes = -(-count * stored_bits // 8)
+        needed = runs * (run_bytes + padding_x) - padding_x
+        if len(payload) < needed:
+            raise CameraError(
+                f"a {width}x{height} frame needs {needed} bytes, but {len(payload)} came"
+            )
+        rows = np.ndarray((runs, run_bytes), np.uint8, payload, strides=(run_bytes + padding_x, 1))
+        pixels: Pixels = decode(rows)[:, :count].reshape(height, width, channels)
+        if self.bayer and channels == 4:
+            return np.moveaxis(without_bayer(np.moveaxis(pixels, 2, 0)), 0, 2)
+        return pixels
+
+
+def pixel_format(name: str) -> PixelFormat | None:
+    """None for a format that doesn't hold the sensor's own values, such as a computed DoP."""
+    for family, layout in _FAMILIES.items():
+        if match := re.fullmatch(f"(?:{family}){_DEPTH}", name):
+            return PixelFormat(match["depth"], layout, bayer="Bayer" in name)
+    return None
+
+
+def _groups(rows: NDArray[np.uint8], size: int) -> list[NDArray[np.uint16]]:
+    """The first, second, ... bytes of each group of `size` bytes."""
+    whole = np.pad(rows, ((0, 0), (0, -rows.shape[1] % size)))
+    return [whole[:, i::size].astype(np.uint16) for i in range(size)]
+
+
+def _interleaved(*pixels: NDArray[Any]) -> NDArray[Any]:
+    return np.stack(pixels, axis=2).reshape(len(pixels[0]), -1)
+
+
+def _words(rows: NDArray[np.uint8]) -> NDArray[Any]:
+    return np.ascontiguousarray(rows).view("<u2")
+
+
+def _10p(rows: NDArray[np.uint8]) -> NDArray[Any]:
+    a, b, c, d, e = _groups(rows, 5)
+    return _interleaved(
+        a | (b & 3) << 8, b >> 2 | (c & 15) << 6, c >> 4 | (d & 63) << 4, d >> 6 | e << 2
+    )
+
+
+def _12p(rows: NDArray[np.uint8]) -> NDArray[Any]:
+    a, b, c = _groups(rows, 3)
+    return _interleaved(a | (b & 15) << 8, b >> 4 | c << 4)
+
+
+def _10packed(rows: NDArray[np.uint8]) -> NDArray[Any]:
+    a, b, c = _groups(rows, 3)
+    return _interleaved(a << 2 | b & 3, c << 2 | b >> 4 & 3)
+
+
+def _12packed(rows: NDArray[np.uint8]) -> NDArray[Any]:
+    a, b, c = _groups(rows, 3)
+    return _interleaved(a << 4 | b & 15, c << 4 | b >> 4)
+
+
+# The bits that a value takes on the wire, and how to get it back.
+_PACKINGS = {
+    "8": (8, lambda rows: rows),
+    **dict.fromkeys(("10", "12", "14", "16"), (16, _words)),
+    "10p": (10, _10p),
+    "12p": (12, _12p),
+    "10Packed": (12, _10packed),
+    "12Packed": (12, _12packed),
+}

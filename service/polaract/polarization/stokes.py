@@ -1,0 +1,33 @@
+"""Stokes values, and the angle and degree of linear polarization."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polaract.polarization.layouts import Planes
+
+Stokes: TypeAlias = NDArray[np.floating]
+"""(3, ...): S0, S1, S2."""
+
+
+def stokes(planes: Planes) -> Stokes:
+    i0, i45, i90, i135 = planes.astype(np.result_type(planes, np.float32))
+    return np.stack([(i0 + i45 + i90 + i135) / 2, i0 - i90, i45 - i135])
+
+
+def planes_of(vector: Stokes) -> Planes:
+    """What four ideal polarizers pass of this light."""
+    s0, s1, s2 = vector / 2
+    return np.stack([s0 + s1, s0 + s2, s0 - s1, s0 - s2])
+
+
+def aop_degrees(vector: Stokes) -> NDArray[np.floating]:
+    """From 0 to 180."""
+    return np.asarray(np.degrees(np.arctan2(vector[2], vector[1])) / 2 % 180)
+
+
+def dop(vector: Stokes) -> NDArray[np.floating]:
+    """From 0 to 1, and 0 where there is no light."""
+    s0, s1, s2 = vector
+    return np.asarray(np.hypot(s1, s2) / np.where(s0 > 0, s0, np.inf)).clip(0, 1)

@@ -1,0 +1,112 @@
+"""Classifying a whole clip, through the same stream that a camera's frames take."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import cycle, islice
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from polaract.clips.frame import Frame
+from polaract.clips.reader import Clip
+from polaract.clips.sampling import centre_indices, even_indices, sample
+from polaract.errors import ClipError
+from polaract.polarization.reduce import Reduced, reduce
+from polaract.recognizers.bundle import Card
+from polaract.recognizers.recognizer import Recognizer, Verdict
+
+Frames: TypeAlias = Callable[[], Iterable[Frame]]
+"""Reads a clip from its start."""
+
+
+class Scored(BaseModel):
+    label: str
+    score: float
+    scores: dict[str, float] = Field(description="Each label's probability")
+
+
+class Span(Scored):
+    """One window of a clip. Times count from the clip's first frame, and frames from 0."""
+
+    start_s: float
+    end_s: float
+    first_frame: int
+    last_frame: int
+
+
+class Classification(Scored):
+    model: str
+    timeline: list[Span] | None = Field(None, description="For a clip longer than one window")
+
+
+def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:
+    """`masked` says that the clip's background is black already."""
+    if card.mask == "supplied" and not (masked or clip.mask):
+        raise ClipError(
+            f"{clip.name or clip.path}: this model was trained on masked frames; "
+            "give the clip's mask, or say `masked` if its background is black already"
+        )
+    return lambda: clip.frames(polarized=card.polarized)
+
+
+def classify(name: str, recognizer: Recognizer, frames: Frames) -> Classification:
+    card = recognizer.card
+    spans = list(_timeline(recognizer, sample(frames(), card.fps)))
+    if card.sampling == "sliding" or (card.sampling == "centre" and len(spans) == 1):
+        verdict = _mean(spans)
+    else:
+        verdict = _one_look(recognizer, frames)
+    timeline = [Span(**place, **verdict.fields()) for place, verdict in spans]
+    return Classification(model=name, **verdict.fields(), timeline=timeline if spans[1:] else None)
+
+
+def _timeline(
+    recognizer: Recognizer, frames: Iterable[Frame]
+) -> Iterator[tuple[dict[str, Any], Verdict]]:
+    card, stream = recognizer.card, recognizer.stream()
+    window: deque[tuple[int, float]] = deque(maxlen=card.frames)
+    opening: list[Reduced] = []
+
+    def span() -> tuple[dict[str, Any], Verdict]:
+        (first, start_s), (last, end_s) = window[0], window[-1]
+        place = {"start_s": start_s, "end_s": end_s, "first_frame": first, "last_frame": last}
+        return place, stream.verdict()
+
+    beyond = 0
+    for beyond, frame in enumerate(frames, 1 - card.frames):
+        if not window or frame.index != window[-1][0]:
+            reduced = reduce(frame.planes(), card.size)
+        stream.update(reduced)
+        window.append((frame.index, frame.time_s))
+        opening = [*opening, reduced] if beyond < 0 else []
+        if beyond >= 0 and beyond % recognizer.hop == 0:
+            yield span()
+    for reduced in islice(cycle(opening), max(-beyond, 0)):
+        stream.update(reduced)
+    if beyond < 0 or beyond % recognizer.hop:
+        yield span()
+
+
+def _mean(spans: list[tuple[dict[str, Any], Verdict]]) -> Verdict:
+    total: Counter[str] = Counter()
+    for _, verdict in spans:
+        total.update(verdict.scores)
+    scores = {label: value / len(spans) for label, value in total.items()}
+    label = Verdict(scores).label
+    return Verdict(scores, max((v for _, v in spans), key=lambda v: v.scores[label]).details)
+
+
+def _one_look(recognizer: Recognizer, frames: Frames) -> Verdict:
+    """The paper's two ways to fit a clip into one window. Both need its length first."""
+    card, stream = recognizer.card, recognizer.stream()
+    even = card.sampling == "even"
+
+    def candidates() -> Iterable[Frame]:
+        return frames() if even else sample(frames(), card.fps)
+
+    choose = even_indices if even else centre_indices
+    uses = Counter(choose(sum(1 for _ in candidates()), card.frames))
+    for position, frame in enumerate(candidates()):
+        for _ in range(uses[position]):
+            stream.update(reduce(frame.planes(), card.size))
+    return stream.verdict()

@@ -1,0 +1,52 @@
+"""ONNX Runtime sessions that run where they say they do, and burn no idle time."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from polaract.errors import BundleError, SettingError
+
+Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+
+class Session:
+    """One graph. Each camera and upload runs it from its own thread, so one thread is the norm."""
+
+    def __init__(self, path: Path, device: Device = "cpu", threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 3
+        providers = [_CPU]
+        if device != "cpu" and _CUDA in onnxruntime.get_available_providers():
+            onnxruntime.preload_dlls()
+            providers.insert(0, _CUDA)
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers)
+        except Exception as error:  # ONNX Runtime's errors share no other base.
+            raise BundleError(f"{path} can't be loaded: {error}") from error
+        # Without a driver CUDA is still "available", and the session falls back to the CPU.
+        self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
+        if device == "cuda" != self.device:
+            raise SettingError(
+                "device is cuda, but ONNX Runtime can't use a GPU here; "
+                "install the gpu extra in place of cpu, and check the NVIDIA driver"
+            )
+        self.inputs: dict[str, list[Any]] = {i.name: i.shape for i in self._session.get_inputs()}
+        self.outputs: dict[str, list[Any]] = {o.name: o.shape for o in self._session.get_outputs()}
+
+    def run(self, *values: NDArray[Any]) -> list[NDArray[Any]]:
+        return list(self._session.run(None, dict(zip(self.inputs, values, strict=True))))
+
+
+def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """Libraries count the machine's cores, and miss a container's quota."""
+    cores = len(os.sched_getaffinity(0))
+    quota, period = quota_file.read_text().split() if quota_file.exists() else ("max", "")
+    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))

@@ -1,0 +1,1 @@
+"""Live frames: a GenICam camera, a replayed file or the simulated scene."""

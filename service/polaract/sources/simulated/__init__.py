@@ -1,0 +1,1 @@
+"""A simulated table seen from above, on which a hand moves things."""
