@@ -11,13 +11,12 @@ from polaract.errors import SettingError
 from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.reduce import Size
 from polaract.recognizers.bundle import Sampling
-from polaract.settings import CellOrder, Lowercase, Positive, Settings, WxH, parse_yaml, read_yaml
+from polaract.settings import CellOrder, Count, Lowercase, Positive, Settings, WxH, parse_yaml, read_yaml
 
 RECIPES = SHIPPED_MODELS / "recipes"
 
 Input: TypeAlias = Annotated[Literal["raw", "stokes", "pol", "intensity"], Lowercase]
 Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
-Count: TypeAlias = Annotated[int, Field(ge=1)]
 
 
 def _branches(value: Any) -> Any:
@@ -70,6 +69,7 @@ class StpNetRecipe(Recipe):
     learning_rate: Positive = 1e-4
     clip_value: Positive | None = None
     weight_decay: Share = 0
+    kernel_l2: Share = 0
     epochs: Count | None = None
     batch: Count = 8
     balance: Annotated[Literal["none", "weights", "sampling"], Lowercase] = "none"

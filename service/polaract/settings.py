@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import yaml
 from pydantic import (
@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -21,6 +22,8 @@ from pydantic import (
 from polaract.errors import SettingError
 from polaract.polarization.layouts import ANGLES, Cell
 from polaract.polarization.reduce import Size
+
+T = TypeVar("T")
 
 
 def _size(value: Any) -> Any:
@@ -47,7 +50,23 @@ Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 WxH = Annotated[Size, BeforeValidator(_size), PlainSerializer(str, return_type=str)]
 CellOrder = Annotated[Cell, BeforeValidator(_cell)]
+Count = Annotated[int, Field(ge=1)]
 Location = Annotated[Path, AfterValidator(_beside_file)]
+
+
+def parse_cell(text: str) -> Cell:
+    return _parsed(TypeAdapter[Cell](CellOrder), text, "cell")
+
+
+def parse_size(text: str) -> Size:
+    return _parsed(TypeAdapter[Size](WxH), text, "size")
+
+
+def _parsed(adapter: TypeAdapter[T], text: str, key: str) -> T:
+    try:
+        return adapter.validate_python(text)
+    except ValidationError as error:
+        raise SettingError(f"{key}: {describe(error.errors())}") from error
 
 
 class Settings(BaseModel):

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from pathlib import Path
@@ -15,6 +15,8 @@ from polaract.clips.names import holds_pixels, is_clutter, natural_key
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError, SettingError
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout
+from polaract.recognizers.bundle import Card
+from polaract.recognizers.classify import Frames, frames_for
 from polaract.settings import Positive, Settings
 from polaract_exporter.data.phspd import PHSPD_FPS, humanact12_clip
 from polaract_exporter.progress import console
@@ -34,7 +36,11 @@ class Example:
         span = f" {self.span.start + 1}-{self.span.stop}" if self.span else ""
         return f"{self.clip.path}{span}"
 
-    def within(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+    def frames(self, card: Card) -> Frames:
+        whole = frames_for(card, self.clip)
+        return lambda: self._within(whole())
+
+    def _within(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         if (span := self.span) is None:
             yield from frames
             return

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+ZOOM = 1.25
+
 
 def mirrored(window: NDArray[np.float32]) -> NDArray[np.float32]:
     """(T, H, W, 4). A mirror exchanges 45 and 135 degrees."""
@@ -21,7 +23,7 @@ def turned_light(degrees: float) -> NDArray[np.float32]:
 def augmented(window: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
     """Another distance, place and tilt of the camera, other haze, and more noise."""
     _, height, width, _ = window.shape
-    degrees, zoom = rng.uniform(-6, 6), np.exp(rng.uniform(-0.22, 0.22))
+    degrees, zoom = rng.uniform(-6, 6), ZOOM ** rng.uniform(-1, 1)
     move = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, zoom)
     move[0] *= (stretch := np.exp(rng.uniform(-0.1, 0.1)))
     move[:, 2] += (width * (1 - stretch) / 2, 0) + rng.uniform(-0.07, 0.07, 2) * (width, height)

@@ -37,7 +37,7 @@ class Lessons:
         ]
         self.targets = np.array([labels.index(example.label) for example in examples], int)
         counts = Counter(self.targets.tolist())
-        self.class_weights = np.array([1 / max(counts[k], 1) for k in range(len(labels))])
+        self.class_weights = torch.tensor([1 / max(counts[k], 1) for k in range(len(labels))])
 
     def __len__(self) -> int:
         return len(self.targets)

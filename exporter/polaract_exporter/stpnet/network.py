@@ -88,7 +88,9 @@ class Branch(nn.Module):
         return as_clips(flow, length - 1)
 
     def forward(self, seen: Tensor) -> Tensor:
-        maps = self.blocks(seen)
+        return self.pool(self.blocks(seen))
+
+    def pool(self, maps: Tensor) -> Tensor:
         return self.pool_time(as_clips(self.pool_space(each_frame(maps)), maps.shape[2]))
 
     def pool_space(self, maps: Tensor) -> Tensor:

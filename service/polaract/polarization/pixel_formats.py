@@ -31,7 +31,7 @@ class PixelFormat:
     def bits(self) -> int:
         return int(self.depth[:2])
 
-    def unpack(self, payload: bytes, width: int, height: int, padding_x: int = 0) -> Pixels:
+    def unpack(self, payload: bytes | bytearray, width: int, height: int, padding_x: int = 0) -> Pixels:
         channels = 4 if self.layout is Layout.ANGLES else 1
         stored_bits, decode = _PACKINGS[self.depth]
         # Without padding, packed rows run on, even from the middle of a byte.

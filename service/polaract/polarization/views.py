@@ -26,7 +26,7 @@ class View(StrEnum):
 def render(planes: Planes, view: View) -> Picture:
     if view is View.ANGLES:
         a, b, c, d = (
-            _titled(tile, f"{angle} deg")
+            titled(tile, f"{angle} deg")
             for tile, angle in zip(_greys(planes), ANGLES, strict=True)
         )
         return np.vstack([np.hstack([a, b]), np.hstack([c, d])])
@@ -42,7 +42,7 @@ def overview(planes: Planes, tile_width: int = 480) -> Picture:
     """The four angles above intensity, AoP, DoP and their legends."""
     size = (tile_width, max(round(tile_width * planes.shape[1] / planes.shape[2]), 200))
     tiles = [
-        _titled(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), title)
+        titled(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), title)
         for picture, title in [
             *zip(_greys(planes), (f"{angle} deg" for angle in ANGLES), strict=True),
             (render(planes, View.INTENSITY), "intensity"),
@@ -92,7 +92,7 @@ def _legends(width: int, height: int) -> Picture:
     return canvas
 
 
-def _titled(picture: Picture, title: str) -> Picture:
+def titled(picture: Picture, title: str) -> Picture:
     picture[:28, : 16 + 10 * len(title)] //= 4
     _write(picture, title, 8, 20)
     return picture

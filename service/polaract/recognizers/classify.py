@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any, TypeAlias
 
@@ -46,7 +47,8 @@ def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:
             f"{clip.name or clip.path}: this model was trained on masked frames; "
             "give the clip's mask, or say `masked` if its background is black already"
         )
-    return lambda: clip.frames(polarized=card.polarized)
+    source = clip if card.mask == "supplied" else replace(clip, mask=None)
+    return lambda: source.frames(polarized=card.polarized)
 
 
 def classify(name: str, recognizer: Recognizer, frames: Frames) -> Classification:
@@ -55,7 +57,10 @@ def classify(name: str, recognizer: Recognizer, frames: Frames) -> Classificatio
     if card.sampling == "sliding" or (card.sampling == "centre" and len(spans) == 1):
         verdict = _mean(spans)
     else:
-        verdict = _one_look(recognizer, frames)
+        stream = recognizer.stream()
+        for _, planes in one_window(card, frames):
+            stream.update(planes)
+        verdict = stream.verdict()
     timeline = [Span(**place, **verdict.fields()) for place, verdict in spans]
     return Classification(model=name, **verdict.fields(), timeline=timeline if spans[1:] else None)
 
@@ -96,17 +101,17 @@ def _mean(spans: list[tuple[dict[str, Any], Verdict]]) -> Verdict:
     return Verdict(scores, max((v for _, v in spans), key=lambda v: v.scores[label]).details)
 
 
-def _one_look(recognizer: Recognizer, frames: Frames) -> Verdict:
-    """The paper's two ways to fit a clip into one window. Both need its length first."""
-    card, stream = recognizer.card, recognizer.stream()
+def one_window(card: Card, frames: Frames) -> list[tuple[int, Reduced]]:
+    """The paper's two ways to fit a clip into a window. Both read it twice, to learn its length."""
     even = card.sampling == "even"
 
     def candidates() -> Iterable[Frame]:
         return frames() if even else sample(frames(), card.fps)
 
-    choose = even_indices if even else centre_indices
-    uses = Counter(choose(sum(1 for _ in candidates()), card.frames))
-    for position, frame in enumerate(candidates()):
-        for _ in range(uses[position]):
-            stream.update(reduce(frame.planes(), card.size))
-    return stream.verdict()
+    chosen = (even_indices if even else centre_indices)(sum(1 for _ in candidates()), card.frames)
+    reduced = {
+        position: (frame.index, reduce(frame.planes(), card.size))
+        for position, frame in enumerate(candidates())
+        if position in chosen
+    }
+    return [reduced[position] for position in chosen]

@@ -1,0 +1,59 @@
+"""Writing a bundle, so that it appears whole or not at all."""
+
+import ctypes
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from polaract.errors import SettingError
+from polaract.recognizers.bundle import CARD, Card
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def check_destination(out: Path) -> None:
+    if out.exists() and not (out / CARD).is_file() and (out.is_file() or any(out.iterdir())):
+        raise SettingError(f"--out {out} exists and is no bundle; choose another folder")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise SettingError(f"--out {out}: its folder can't be written to")
+
+
+@contextmanager
+def drafted(out: Path) -> Iterator[Path]:
+    """A hidden folder to fill, which then takes the place of `out`."""
+    check_destination(out)
+    out = out.resolve()
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as hidden:
+        draft = Path(hidden) / out.name
+        draft.mkdir()
+        yield draft
+        for path in draft.iterdir():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        if (out / CARD).exists():
+            _keep_users_files(out, draft)
+            _exchange(draft, out)
+        else:
+            draft.rename(out)
+
+
+def write_card(bundle: Path, card: Card) -> None:
+    (bundle / CARD).write_text(card.model_dump_json(indent=2) + "\n", "utf-8")
+
+
+def _keep_users_files(old: Path, new: Path) -> None:
+    """Such as notes or a report, saved beside the model."""
+    ours = shutil.ignore_patterns(CARD, "*.onnx", "*.safetensors")
+    shutil.copytree(old, new, ignore=ours, dirs_exist_ok=True)
+
+
+def _exchange(new: Path, old: Path) -> None:
+    swap = ctypes.CDLL(None).renameat2
+    if swap(_AT_FDCWD, bytes(new), _AT_FDCWD, bytes(old), _RENAME_EXCHANGE):
+        # Network file systems can't swap in one step.
+        old.rename(new.with_name(f"{new.name}.old"))
+        new.rename(old)

@@ -1,0 +1,93 @@
+"""Training a list of recipes over several seeds, and tabling their test scores."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean, stdev
+
+from polaract.errors import SettingError
+from polaract.recognizers.bundle import CARD, Card, read_card
+from polaract.settings import Settings, read_yaml
+from polaract_exporter.bundling import write_card
+from polaract_exporter.data.cache import fingerprint
+from polaract_exporter.data.examples import read_examples
+from polaract_exporter.progress import console
+from polaract_exporter.recipe import RECIPES, StpNetRecipe, built_in, load_recipe
+from polaract_exporter.report import TITLES
+from polaract_exporter.training import Data, train
+
+LISTS = RECIPES / "lists"
+
+
+class Entry(Settings):
+    name: str
+    recipe: str
+    set: list[str] = []
+
+
+class Listing(Settings):
+    rows: list[Entry]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    recipes: list[StpNetRecipe]  # One for each seed.
+
+
+def built_in_lists() -> list[str]:
+    return sorted(path.stem for path in LISTS.glob("*.yaml"))
+
+
+def read_rows(names: Sequence[str], settings: Sequence[str], seeds: int) -> list[Row]:
+    """Each name is a list or a single recipe, built in or a file. `settings` apply to all rows."""
+    rows = []
+    for name in names:
+        path = LISTS / f"{name}.yaml" if name in built_in_lists() else Path(name)
+        entries, folder = [Entry(name=path.stem, recipe=name)], Path()
+        if name not in built_in() and path.is_file() and "rows" in (values := read_yaml(path)):
+            entries, folder = Listing.checked(values, path).rows, path.parent
+        for entry in entries:
+            source = entry.recipe if entry.recipe in built_in() else str(folder / entry.recipe)
+            recipe = load_recipe(source, [*entry.set, *settings])
+            seeded = [recipe.model_copy(update={"seed": recipe.seed + n}) for n in range(seeds)]
+            rows.append(Row(entry.name, seeded))
+    return rows
+
+
+def compare(rows: list[Row], data: Data, out: Path) -> str:
+    """The table, in Markdown. Runs that `out` holds from the same recipe and data are kept."""
+    if not data.test_subjects:
+        raise SettingError("compare scores each model on --test-subjects; name some")
+    examples = read_examples(data.path, data.layout, data.fps)
+    data_key = [(fingerprint(e.clip), e.label, e.subject, e.span) for e in examples]
+    header = ["", "parameters", *TITLES.values()]
+    lines = [f"| {' | '.join(header)} |", f"|{' --- |' * len(header)}"]
+    for number, row in enumerate(rows, 1):
+        cards = []
+        for recipe in row.recipes:
+            slug = re.sub(r"\W+", "-", row.name).strip("-")
+            key = hashlib.sha256(repr((recipe, data, data_key)).encode()).hexdigest()[:16]
+            console.print(f"{row.name}, seed {recipe.seed}")
+            cards.append(_run(recipe, data, out / f"{number:02}-{slug}-seed{recipe.seed}", key))
+        scores = [_spread([card.results["test"][key] for card in cards]) for key in TITLES]
+        name = re.sub(r"([|<*`\[])", r"\\\1", row.name)
+        parameters = f"{cards[0].training['parameters'] / 1e6:.2f} M"
+        lines.append(f"| {' | '.join([name, parameters, *scores])} |")
+        (out / "table.md").write_text("\n".join(lines) + "\n", "utf-8")
+    return "\n".join(lines)
+
+
+def _run(recipe: StpNetRecipe, data: Data, bundle: Path, key: str) -> Card:
+    if (bundle / CARD).exists() and (card := read_card(bundle)).training.get("run") == key:
+        return card
+    card = train(recipe, data, bundle)
+    card.training["run"] = key
+    write_card(bundle, card)
+    return card
+
+
+def _spread(values: list[float]) -> str:
+    return f"{mean(values):.3f}" + (f" ± {stdev(values):.3f}" if len(values) > 1 else "")

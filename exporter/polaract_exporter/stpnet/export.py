@@ -1,0 +1,72 @@
+"""From the trained network to a bundle's graphs, which must agree with it on real frames."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from polaract.errors import BundleError
+from polaract.polarization.reduce import Reduced
+from polaract.recognizers.bundle import Card, read_card
+from polaract.recognizers.classify import one_window
+from polaract.recognizers.session import Session, usable_cores
+from polaract.recognizers.stpnet import STEP_GRAPH, WINDOW_GRAPH, StepStream
+from polaract_exporter.checkpoint import save_tensors
+from polaract_exporter.data.examples import Example
+from polaract_exporter.onnx_export import write_onnx
+from polaract_exporter.recipe import StpNetRecipe
+from polaract_exporter.stpnet.network import Network
+from polaract_exporter.stpnet.step import Step
+
+WEIGHTS = "weights.safetensors"
+TOLERANCE = 1e-3
+_CHECKED_CLIPS = 3
+
+
+@torch.no_grad()
+def export(network: Network, card: Card, examples: list[Example], bundle: Path) -> float:
+    """Gives the largest difference between torch's scores and the graphs'."""
+    network.eval()
+    windows = list(_real_windows(card, examples))
+    tensors = [torch.from_numpy(np.stack(w, axis=1, dtype=np.float32))[None] for w in windows]
+    save_tensors(network.state_dict(), bundle / WEIGHTS)
+    write_onnx(network, {"window": tensors[0]}, ["scores"], bundle / WINDOW_GRAPH)
+    whole = Session(bundle / WINDOW_GRAPH, threads=usable_cores())
+    answers = {WINDOW_GRAPH: [whole.run(x.numpy())[0][0] for x in tensors]}
+
+    if card.streams:
+        step, frame = Step(network), tensors[0][:, :, 0]
+        state = {f"state_{i}": x for i, x in enumerate(step(frame)[1:])}
+        outputs = ["scores", *(f"next_{name}" for name in state)]
+        write_onnx(step, {"frame": frame} | state, outputs, bundle / STEP_GRAPH)
+        # One stream for all windows, which also shows that each leaves no trace in the next.
+        stream, answers[STEP_GRAPH] = StepStream(Session(bundle / STEP_GRAPH), card), []
+        for window in windows:
+            for planes in window:
+                stream.update(planes)
+            answers[STEP_GRAPH].append(np.array(list(stream.verdict().scores.values())))
+
+    expected = torch.cat([network(x) for x in tensors]).numpy()
+    differences = {name: float(abs(scores - expected).max()) for name, scores in answers.items()}
+    for name, difference in differences.items():
+        if not difference <= TOLERANCE:
+            raise BundleError(f"{name} differs from torch by {difference:.2g}; nothing was written")
+    return max(differences.values())
+
+
+def load_network(bundle: Path) -> tuple[Network, Card]:
+    card = read_card(bundle)
+    if card.kind != "stpnet" or not (bundle / WEIGHTS).is_file():
+        raise BundleError(f"{bundle} has no {WEIGHTS} of an STP-Net that `train` made")
+    recipe = StpNetRecipe.checked(card.training["recipe"], bundle)
+    network = Network(recipe, len(card.labels))
+    network.load_state_dict(load_file(bundle / WEIGHTS))
+    return network.eval(), card
+
+
+def _real_windows(card: Card, examples: list[Example]) -> Iterator[list[Reduced]]:
+    for example in islice({e.label: e for e in examples}.values(), _CHECKED_CLIPS):
+        yield [planes for _, planes in one_window(card, example.frames(card))]

@@ -1,0 +1,80 @@
+"""Grad-CAM: where in a clip, and when, the network finds its evidence for a label."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from polaract.clips.sampling import even_indices
+from polaract.errors import SettingError
+from polaract.polarization.reduce import Reduced
+from polaract.polarization.views import Picture, View, render, titled
+from polaract.recognizers.bundle import Card
+from polaract.recognizers.classify import Frames, one_window
+from polaract_exporter.stpnet.network import Network
+
+
+@dataclass(frozen=True)
+class Explanation:
+    label: str
+    score: float
+    indices: list[int]  # The window's frames, by their numbers in the clip.
+    frames: list[Reduced]
+    heat: NDArray[np.float32]  # (T, H, W), from 0 to 1.
+
+    def picture(self, tiles: int = 12, columns: int = 4) -> Picture:
+        """Frames from the whole window, the hottest among them."""
+        shown = np.array(even_indices(len(self.frames), tiles))
+        hottest = self.heat.max((1, 2)).argmax()
+        shown[abs(shown - hottest).argmin()] = hottest
+        pictures = [self._tile(position) for position in shown]
+        titled(pictures[0], f"frame {self.indices[shown[0]]}: {self.label} {self.score:.0%}")
+        return np.vstack([np.hstack(pictures[i : i + columns]) for i in range(0, tiles, columns)])
+
+    def _tile(self, position: int, width: int = 320) -> Picture:
+        heat = self.heat[position]
+        colours = cv2.applyColorMap((heat * 255).astype(np.uint8), cv2.COLORMAP_TURBO)
+        opacity = 0.7 * heat[..., None] ** 0.7
+        mixed = render(self.frames[position], View.INTENSITY) * (1 - opacity) + colours * opacity
+        size = (width, round(width * heat.shape[0] / heat.shape[1]))
+        return titled(cv2.resize(mixed.astype(np.uint8), size), f"frame {self.indices[position]}")
+
+
+def explain(
+    network: Network, card: Card, frames: Frames, label: str | None = None, layer: int | None = None
+) -> Explanation:
+    """On the clip's central window. `layer` counts from 1."""
+    if label is not None and label not in card.labels:
+        raise SettingError(f"--label {label}: the model's labels are {', '.join(card.labels)}")
+    depth = len(network.branches[0].blocks)
+    if layer is not None and not 1 <= layer <= depth:
+        raise SettingError(f"--layer {layer}: the model's layers are 1 to {depth}")
+    layer = layer or depth
+    picked = one_window(card, frames)
+    window = torch.from_numpy(np.stack([x for _, x in picked], axis=1, dtype=np.float32))[None]
+
+    seen = network.see(window, network.recipe.shrink)
+    pairs = list(zip(network.branches, seen, strict=True))
+    maps = [branch.blocks[:layer](x).detach().requires_grad_() for branch, x in pairs]
+    pooled = [b.pool(b.blocks[layer:](x)) for b, x in zip(network.branches, maps, strict=True)]
+    logits = network.head(pooled)[0]
+    target = int(logits.argmax()) if label is None else card.labels.index(label)
+    gradients = torch.autograd.grad(logits[target] - logits.mean(), maps)
+    cam = torch.stack([_weighted(x, g) for x, g in zip(maps, gradients, strict=True)]).sum(0).relu()
+
+    if card.streams:  # Unpadded in time, so each map belongs to the middle of what it saw.
+        lost = card.frames - cam.shape[2]
+        cam = functional.pad(cam, (0, 0, 0, 0, (lost + 1) // 2, lost // 2))
+    heat = functional.interpolate(cam, window.shape[2:], mode="trilinear")[0, 0].detach()
+    score = float(logits.detach().softmax(0)[target])
+    indices, planes = map(list, zip(*picked, strict=True))
+    scaled = (heat / heat.max().clamp(min=1e-20)).numpy()
+    return Explanation(card.labels[target], score, indices, planes, scaled)
+
+
+def _weighted(maps: Tensor, gradients: Tensor) -> Tensor:
+    return (gradients.mean((2, 3, 4), keepdim=True) * maps).sum(1, keepdim=True)

@@ -1,0 +1,70 @@
+"""From a recipe and a split to an STP-Net bundle's files."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+
+from polaract.errors import SettingError
+from polaract.recognizers.bundle import Card
+from polaract_exporter.checkpoint import Checkpoint
+from polaract_exporter.data.cache import for_each
+from polaract_exporter.data.split import Split
+from polaract_exporter.progress import console
+from polaract_exporter.recipe import StpNetRecipe
+from polaract_exporter.stpnet.export import WEIGHTS, export, load_network
+from polaract_exporter.stpnet.fitting import Trainer
+from polaract_exporter.stpnet.footage import Footage
+from polaract_exporter.stpnet.lessons import Lessons
+from polaract_exporter.stpnet.network import Network
+
+
+def train_stpnet(recipe: StpNetRecipe, split: Split, bundle: Path, start: Path | None) -> Card:
+    seen = split.training + split.validation
+    earlier = load_network(start) if start else None
+    clips = [example.clip for example in seen + split.test]
+    footage = for_each(clips, lambda clip: Footage.of(clip, recipe), "Decoding")
+    if recipe.inputs != [["intensity"]] and not any(footage[e.clip].polarized for e in seen):
+        console.print("These clips hold no polarization, so the model will read intensity alone")
+        recipe = recipe.model_copy(update={"inputs": [["intensity"]]})
+
+    torch.manual_seed(recipe.seed)
+    network = Network(recipe, len(split.labels), pretrained=True)
+    if earlier:
+        _start_from(*earlier, network, split.labels)
+    origin = (start / WEIGHTS).read_bytes() if start else b""
+    run = (recipe, split, [film.folder for film in footage.values()])
+    checkpoint = Checkpoint(hashlib.sha256(repr(run).encode() + origin).hexdigest()[:32])
+    trainer = Trainer(network, checkpoint)
+    parts = (split.training, split.validation, seen)
+    trainer.fit(*(Lessons(part, split.labels, footage, recipe) for part in parts))
+
+    validation = {"clips": len(split.validation), "top1": float(trainer.validation_top1)}
+    card = Card(
+        **recipe.model_dump(include=set(Card.model_fields) - {"inputs"}),
+        labels=split.labels,
+        inputs=list(dict.fromkeys(name for branch in recipe.inputs for name in branch)),
+        training={
+            "recipe": recipe.model_dump(mode="json"),
+            "parameters": sum(parameter.numel() for parameter in network.parameters()),
+            "started_from": start and start.resolve().name,
+        },
+        results={"validation": validation} if split.validation else {},
+    )
+    card.results["export_difference"] = export(network, card, seen, bundle)
+    checkpoint.discard()
+    return card
+
+
+def _start_from(earlier: Network, card: Card, network: Network, labels: list[str]) -> None:
+    """Takes every weight, but of the output layer only the rows of the labels that both have."""
+    weights, own = earlier.state_dict(), network.state_dict()
+    for name in ("output.weight", "output.bias"):
+        if weights[name].shape[1:] == own[name].shape[1:]:
+            for label in set(labels) & set(card.labels):
+                own[name][labels.index(label)] = weights[name][card.labels.index(label)]
+            weights[name] = own[name]
+    weights["temperature"] = own["temperature"]
+    if {k: v.shape for k, v in weights.items()} != {k: v.shape for k, v in own.items()}:
+        raise SettingError("--from: that bundle's layers differ from this recipe's")
+    network.load_state_dict(weights)

@@ -1,0 +1,65 @@
+"""The application: its routes, behind one access check."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from pydantic.json_schema import models_json_schema
+
+from polaract.api.access import Access, required_token
+from polaract.api.cameras import camera_routes
+from polaract.api.models import model_routes
+from polaract.api.monitoring import monitoring_routes
+from polaract.api.problems import DOCUMENTED, answer_with_problems
+from polaract.api.stream import Hub
+from polaract.live.messages import Prediction, Status
+from polaract.live.service import Service
+from polaract.metrics import Metrics
+
+_DESCRIPTION = """Live action recognition for polarization cameras.
+
+The WebSocket `/v1/stream?camera=` sends the messages `Prediction` and `Status`, listed under
+Schemas. Name no camera to get them all."""
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with service.running():
+            yield
+
+    # FastAPI's own docs page would load its scripts from another host.
+    app: FastAPI = FastAPIOffline(
+        title="polaract",
+        description=_DESCRIPTION,
+        version=version("polaract"),
+        lifespan=lifespan,
+        responses=DOCUMENTED,
+        redoc_url=None,
+    )
+    metrics = Metrics(service)
+    app.include_router(model_routes(service, metrics))
+    app.include_router(camera_routes(service))
+    app.include_router(monitoring_routes(service, metrics))
+    app.include_router(Hub(service, metrics).router)
+    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    answer_with_problems(app)
+
+    config = service.config
+    app.add_middleware(Access, config=config, token=required_token(config))
+    if origins := [origin.rstrip("/") for origin in config.allowed_origins]:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
+        )
+
+    # OpenAPI has no place for WebSockets, but their messages can have schemas.
+    _, schemas = models_json_schema(
+        [(Prediction, "serialization"), (Status, "serialization")],
+        ref_template="#/components/schemas/{model}",
+    )
+    app.openapi()["components"]["schemas"].update(schemas["$defs"])
+    return app

@@ -1,0 +1,98 @@
+"""Routes for models: listing them, and classifying a posted clip."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from polaract.api.problems import named
+from polaract.api.uploads import Spool
+from polaract.clips.frame import Frame
+from polaract.clips.reader import Clip
+from polaract.live.service import Service
+from polaract.metrics import Metrics
+from polaract.polarization.layouts import Layout
+from polaract.recognizers.bundle import Card
+from polaract.recognizers.classify import Classification, Frames, classify, frames_for
+from polaract.recognizers.recognizer import Recognizer
+from polaract.settings import parse_cell
+
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+_CLIP_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "multipart/form-data": {"schema": _FORM},
+            "application/octet-stream": {"schema": _FILE},
+        },
+    }
+}
+
+
+class Model(Card):
+    name: str
+    device: str
+
+
+class Models(BaseModel):
+    models: list[Model]
+
+
+def model_routes(service: Service, metrics: Metrics) -> APIRouter:
+    router, limits = APIRouter(prefix="/v1/models", tags=["models"]), service.config.limits
+    spool = Spool(limits)
+    # On Linux this lowers the one thread's priority, so that cameras come first.
+    pool = ThreadPoolExecutor(limits.uploads, "clip", os.nice, (10,))
+
+    async def run(request: Request, name: str, model: Recognizer, frames: Frames) -> Classification:
+        abandoned = threading.Event()
+
+        def while_wanted() -> Iterator[Frame]:
+            for frame in frames():
+                if abandoned.is_set():
+                    raise ClientDisconnect
+                yield frame
+
+        leaving = asyncio.ensure_future(request.receive())
+        leaving.add_done_callback(lambda _: abandoned.set())
+        try:
+            return await asyncio.wrap_future(pool.submit(classify, name, model, while_wanted))
+        finally:
+            leaving.cancel()
+
+    @router.get("")
+    async def list_models() -> Models:
+        """The loaded bundles, each with the device that it really runs on."""
+        loaded = service.models.items()
+        return Models(models=[Model(name=n, device=m.device, **dict(m.card)) for n, m in loaded])
+
+    @router.post("/{name}/classify", openapi_extra=_CLIP_BODY, response_model_exclude_none=True)
+    async def classify_clip(
+        request: Request,
+        name: str,
+        layout: Annotated[Layout | None, Query(description="Needed for one-plane files")] = None,
+        fps: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+        cell: Annotated[str | None, Query(description="A mosaic's angles: 90,45,135,0")] = None,
+        masked: Annotated[bool, Query(description="The background is black already")] = False,
+    ) -> Classification:
+        """Classify one clip. `fps` is needed where the file has no timestamps."""
+        model, outcome = named(service.models, name, "model"), "refused"
+        order = parse_cell(cell) if cell else model.card.cell
+        try:
+            with spool.slot(request) as upload:
+                await spool.receive(request, upload, layout)
+                clip = Clip(upload.path, layout, fps, order, limits.for_clips(), upload.name)
+                answer = await run(request, name, model, frames_for(model.card, clip, masked))
+            outcome = "classified"
+            return answer
+        finally:
+            metrics.clips.labels(outcome).inc()
+
+    return router

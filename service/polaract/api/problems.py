@@ -1,0 +1,69 @@
+"""Errors as RFC 9457 problem details."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from polaract.errors import LimitError, PolaractError, UnknownFormatError
+from polaract.settings import describe
+
+T = TypeVar("T")
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": "Refused. `detail` names the cause",
+        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+    }
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+
+
+def named(things: Mapping[str, T], name: str, kind: str) -> T:
+    if name not in things:
+        known = ", ".join(things) or "none"
+        raise HTTPException(404, f"there is no {kind} named {name}; there are: {known}")
+    return things[name]
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    kinds = HTTPException, RequestValidationError, PolaractError, ClientDisconnect, Exception
+    for kind in kinds:
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> JSONResponse:
+    match error:
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            return problem(422, describe(error.errors()))
+        case LimitError():
+            return problem(413, str(error))
+        case UnknownFormatError():
+            return problem(415, str(error))
+        case PolaractError():
+            return problem(422, str(error))
+        case ClientDisconnect():
+            return problem(400, "the client went away")
+    return problem(500, "something unforeseen happened; the service's log has more")

@@ -1,0 +1,161 @@
+"""Receiving a clip, as the body or as the form field `file`, within limits that hold all along."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from fastapi import HTTPException, Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from polaract.clips.screening import Screen
+from polaract.config import LimitsConfig
+from polaract.errors import ClipError, LimitError
+from polaract.polarization.layouts import Layout
+
+DISK_RESERVE_BYTES = 500_000_000
+_FORM_EXTRAS_BYTES = 65536
+
+
+class Upload:
+    """The file has no name on disk, so that nothing is left of it however the service ends."""
+
+    def __init__(self, file: IO[bytes], promised_bytes: int) -> None:
+        self.file = file
+        self.promised_bytes = promised_bytes
+        self.name = "the upload"
+
+    @property
+    def path(self) -> Path:
+        return Path(f"/proc/self/fd/{self.file.fileno()}")
+
+
+class Spool:
+    def __init__(self, limits: LimitsConfig) -> None:
+        self._limits = limits
+        self._uploads: list[Upload] = []
+
+    @contextmanager
+    def slot(self, request: Request) -> Iterator[Upload]:
+        declared_bytes = int(request.headers.get("content-length", 0))
+        self._check_size(declared_bytes)
+        if len(self._uploads) >= self._limits.uploads:
+            detail = f"the limit is {self._limits.uploads} uploads at once"
+            raise HTTPException(429, detail, {"Retry-After": "1"})
+        self._check_disk(declared_bytes)
+        with tempfile.TemporaryFile() as file:
+            self._uploads.append(upload := Upload(file, declared_bytes))
+            try:
+                yield upload
+            finally:
+                self._uploads.remove(upload)
+
+    async def receive(self, request: Request, upload: Upload, layout: Layout | None) -> None:
+        kind, options = parse_options_header(request.headers.get("content-type"))
+        is_form = kind.lower() == b"multipart/form-data"
+        size_bytes = None if is_form else upload.promised_bytes or None
+        screen = Screen(layout, self._limits.for_clips(), size_bytes)
+
+        def store(chunk: bytes) -> None:
+            screen.update(chunk)
+            upload.file.write(chunk)
+
+        form = FileField(options.get(b"boundary", b""), upload, store) if is_form else None
+        try:
+            async for chunk in self._chunks(request, upload):
+                await asyncio.to_thread(form.write if form else store, chunk)
+            if form:
+                form.check_complete()
+            upload.file.flush()
+        except ClipError as error:
+            raise type(error)(f"{upload.name}: {error}") from error
+        except FormParserError as error:
+            raise HTTPException(400, f"the form is malformed: {error}") from error
+        except OSError as error:
+            raise HTTPException(507, f"the upload can't be stored: {error.strerror}") from error
+
+    async def _chunks(self, request: Request, upload: Upload) -> AsyncIterator[bytes]:
+        chunks, received_bytes, idle_s = request.stream(), 0, self._limits.upload_idle_s
+        while True:
+            try:
+                async with asyncio.timeout(idle_s):
+                    chunk = await anext(chunks, b"")
+            except TimeoutError:
+                raise HTTPException(408, f"nothing arrived for {idle_s:g} s") from None
+            if not chunk:
+                return
+            received_bytes += len(chunk)
+            self._check_size(received_bytes)
+            upload.promised_bytes = max(upload.promised_bytes - len(chunk), 0)
+            self._check_disk(len(chunk))
+            yield chunk
+
+    def _check_size(self, size_bytes: int) -> None:
+        if size_bytes > self._limits.upload_bytes:
+            raise LimitError(f"the upload's size is past the limit of {self._limits.upload_mb:g} MB")
+
+    def _check_disk(self, wanted_bytes: int) -> None:
+        promised = sum(upload.promised_bytes for upload in self._uploads)
+        spare = shutil.disk_usage(tempfile.gettempdir()).free - promised - DISK_RESERVE_BYTES
+        if wanted_bytes > spare:
+            raise LimitError("the upload is too large for the free space on the service's disk")
+
+
+class FileField:
+    """Passes on the field `file` as it comes. Starlette's own parser would store it first."""
+
+    def __init__(self, boundary: bytes, upload: Upload, store: Callable[[bytes], None]) -> None:
+        self._upload, self._store = upload, store
+        self._header = b""
+        self._field: bytes | None = None
+        self._complete = False
+        self._other_bytes = 0
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._on_header,
+                "on_header_value": self._on_header,
+                "on_header_end": self._on_header_end,
+                "on_part_data": self._on_data,
+                "on_part_end": self._on_part_end,
+            },
+        )
+
+    def write(self, chunk: bytes) -> None:
+        self._other_bytes += len(chunk)
+        self._parser.write(chunk)
+        if self._other_bytes > _FORM_EXTRAS_BYTES:
+            raise ClipError("the form should hold only the clip, in a field named `file`")
+
+    def check_complete(self) -> None:
+        if not self._complete:
+            raise ClipError("the form is truncated, or has no field named `file`")
+
+    def _on_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _on_header_end(self) -> None:
+        header, self._header = self._header, b""
+        if header.lower().startswith(b"content-disposition"):
+            options = parse_options_header(header)[1]
+            self._field = options.get(b"name")
+            if self._field in (b"layout", b"fps", b"cell", b"masked"):
+                raise ClipError(f"{self._field.decode()} goes in the URL's query, not in the form")
+            if self._field == b"file":
+                if self._complete:
+                    raise ClipError("the form has two files; post one, or a zip of pictures")
+                name = options.get(b"filename", b"").decode(errors="replace")[:200]
+                self._upload.name = name or self._upload.name
+
+    def _on_data(self, data: bytes, start: int, end: int) -> None:
+        if self._field == b"file":
+            self._other_bytes -= end - start
+            self._store(data[start:end])
+
+    def _on_part_end(self) -> None:
+        self._complete |= self._field == b"file"
+        self._field = None

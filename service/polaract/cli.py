@@ -1,0 +1,152 @@
+"""The `polaract` command. Each camera's worker imports this file too, so commands import late."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from polaract.commands.running import (
+    CellOption,
+    ClipArgument,
+    FpsOption,
+    JsonOption,
+    LayoutOption,
+    MaskOption,
+    command_line,
+    run,
+)
+from polaract.config import Config, SimulatedSource, demo_config, read_config
+from polaract.errors import SettingError
+from polaract.polarization.layouts import SONY_CELL
+from polaract.settings import parse_cell
+
+app = command_line("Live action recognition for polarization cameras.")
+
+Bundle = Annotated[Path, typer.Option("--model", help="A bundle's folder.")]
+DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the model runs.")]
+
+
+@app.command()
+def serve(
+    config: Annotated[Path | None, typer.Option(help="The configuration file.")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Watch the simulated scene.")] = False,
+    host: Annotated[str | None, typer.Option(help="127.0.0.1 unless configured.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 unless configured.")] = None,
+) -> None:
+    """Watch cameras, and serve predictions."""
+    from polaract.api import server
+    from polaract.commands.demo import commentator
+    from polaract.live.service import Service
+
+    if demo and config:
+        raise SettingError("give --config or --demo, and not both")
+    settings = demo_config() if demo else read_config(config) if config else Config()
+    given = {key: value for key, value in {"host": host, "port": port}.items() if value is not None}
+    service = Service(settings.model_copy(update=given))
+    if demo and isinstance(source := settings.cameras["demo"].source, SimulatedSource):
+        service.listeners.append(commentator(source))
+    server.serve(service)
+
+
+@app.command()
+def classify(
+    clip: ClipArgument,
+    bundle: Bundle,
+    layout: LayoutOption = None,
+    fps: FpsOption = None,
+    cell: CellOption = None,
+    mask: MaskOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Classify a saved clip."""
+    from itertools import groupby
+
+    from polaract.clips.reader import Clip
+    from polaract.recognizers.classify import classify, frames_for
+    from polaract.recognizers.loading import load
+
+    model = load(bundle, device)
+    source = Clip(clip, layout, fps, parse_cell(cell) if cell else model.card.cell, mask=mask)
+    answer = classify(bundle.resolve().name, model, frames_for(model.card, source))
+    if as_json:
+        print(answer.model_dump_json(exclude_none=True))
+        return
+    for label, score in sorted(answer.scores.items(), key=lambda item: -item[1]):
+        print(f"{score:6.1%}  {label}")
+    if answer.timeline:
+        print("\nWindows that end at")
+    for label, group in groupby(answer.timeline or [], key=lambda span: span.label):
+        spans = list(group)
+        print(f"{spans[0].end_s:7.1f} to {spans[-1].end_s:.1f} s  {label}")
+
+
+@app.command()
+def inspect(
+    clip: ClipArgument,
+    layout: LayoutOption = None,
+    cell: CellOption = None,
+    region: Annotated[str | None, typer.Option(help="X,Y,W,H in the file's pixels.")] = None,
+    picture: Annotated[Path | None, typer.Option(help="A PNG to draw the frame into.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the polarization of a clip's first frame."""
+    from polaract.clips.reader import Clip
+    from polaract.commands.inspect import Region, inspect
+    from polaract.polarization.views import overview, png
+
+    if picture and picture.exists() and picture.samefile(clip):
+        raise SettingError("--picture would overwrite the clip")
+    source = Clip(clip, layout, cell=parse_cell(cell) if cell else SONY_CELL)
+    found, planes = inspect(source, Region.parse(region) if region else None)
+    if picture:
+        picture.write_bytes(png(overview(planes)))
+    if as_json:
+        print(found.model_dump_json())
+        return
+    print(f"frames     {found.frames}, {found.layout}, {found.width}x{found.height} an angle")
+    print(f"AoP        {found.aop:.1f} degrees\nDoP        {found.dop:.3f}")
+    print(f"saturated  {'unknown' if found.saturated is None else f'{found.saturated:.2%}'}")
+
+
+@app.command()
+def cameras(
+    producer: Annotated[Path | None, typer.Option(help="A GenTL producer's .cti file.")] = None,
+) -> None:
+    """List the cameras that the producers see. It opens none of them."""
+    from polaract.sources.genicam.producers import devices, discovered, find_producers
+
+    for path in find_producers(producer):
+        with discovered([path]) as harvester:
+            found = devices(harvester)
+        print(path)
+        for device in found:
+            print(f"  serial {device.serial}: {device.vendor} {device.model}, {device.access}")
+        if not found:
+            print("  no camera; check its power and cable, and that it is in this host's subnet")
+
+
+@app.command()
+def check(config: Annotated[Path, typer.Option(help="The configuration file.")]) -> None:
+    """Check a configuration, its models and its files, without opening a camera."""
+    from polaract.commands.check import check
+
+    print(*check(read_config(config)), "The configuration is good.", sep="\n")
+
+
+@app.command()
+def bench(bundle: Bundle, device: DeviceOption = "auto", as_json: JsonOption = False) -> None:
+    """Time a streamed prediction beside the same network on a whole window."""
+    from polaract.commands.bench import bench
+
+    costs = bench(bundle, device)
+    if as_json:
+        print(costs.model_dump_json())
+        return
+    print(f"One prediction, on one {costs.device.upper()} thread:")
+    print(f"  streamed     {costs.streamed_ms:8.2f} ms\n  window.onnx  {costs.window_ms:8.2f} ms")
+    print(f"Streaming is {costs.ratio:.1f} times cheaper.")
+
+
+def main() -> None:
+    run(app)

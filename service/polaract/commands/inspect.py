@@ -1,0 +1,69 @@
+"""Measuring a clip's first frame, so that a set-up can be checked against a polarizer."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import BaseModel
+
+from polaract.clips.frame import Frame
+from polaract.clips.reader import Clip
+from polaract.errors import SettingError
+from polaract.polarization.layouts import Layout, Planes
+from polaract.polarization.stokes import aop_degrees, dop, stokes
+
+
+class Findings(BaseModel):
+    frames: int
+    width: int
+    height: int
+    layout: Layout
+    aop: float
+    dop: float
+    saturated: float | None
+
+
+@dataclass(frozen=True)
+class Region:
+    """In the file's own pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Region":
+        parts = [part.strip() for part in text.split(",")]
+        if len(parts) != 4 or not all(map(str.isdecimal, parts)) or 0 in map(int, parts[2:]):
+            raise SettingError(f"--region {text}: expected X,Y,W,H in whole pixels")
+        return cls(*map(int, parts))
+
+    def of(self, frame: Frame, planes: Planes) -> Planes:
+        height, width, _ = frame.pixels().shape
+        x, y, step = self.x, self.y, 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
+        if frame.layout is Layout.QUAD and x < width and y < height:
+            width, height = width // 2, height // 2
+            x, y = x % width, y % height  # The same place in each tile.
+        rows = slice(y // step, -(-(y + self.height) // step))
+        part = planes[:, rows, x // step : -(-(x + self.width) // step)]
+        if x + self.width > width or y + self.height > height or not part.size:
+            raise SettingError(f"--region reaches beyond the picture or tile of {width}x{height}")
+        return part
+
+
+def inspect(clip: Clip, region: Region | None) -> tuple[Findings, Planes]:
+    frames = replace(clip, fps=1000).frames(polarized=True)
+    first = next(frames)
+    planes = first.planes()
+    part = region.of(first, planes) if region else planes
+    vector = stokes(part.mean(axis=(1, 2), dtype=np.float64))
+    findings = Findings(
+        frames=1 + sum(1 for _ in frames),
+        width=planes.shape[2],
+        height=planes.shape[1],
+        layout=first.layout,
+        aop=float(aop_degrees(vector)),
+        dop=float(dop(vector)),
+        saturated=first.saturated_share(),
+    )
+    return findings, planes

@@ -1,0 +1,48 @@
+"""Running a command line, so that a user's mistake gets a message and no traceback."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from polaract.errors import PolaractError
+from polaract.polarization.layouts import Layout
+
+ClipArgument = Annotated[Path, typer.Argument(help="A video, array, TIFF, folder or zip.")]
+LayoutOption = Annotated[
+    Layout | None,
+    typer.Option(case_sensitive=False, help="Where the angles lie. One-plane files need it."),
+]
+FpsOption = Annotated[
+    float | None, typer.Option(help="The clips' frame rate, where they have no timestamps.")
+]
+CellOption = Annotated[
+    str | None, typer.Option(help="The angles of a mosaic's cell or a quad's tiles: 90,45,135,0.")
+]
+MaskOption = Annotated[
+    Path | None, typer.Option(help="A clip of masks, for a model that was trained on masks.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def command_line(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def run(app: typer.Typer) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
+    logging.getLogger("polaract").setLevel(logging.INFO)
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    try:
+        app()
+    except PolaractError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+    except ModuleNotFoundError as error:
+        extra = "cpu" if error.name == "onnxruntime" else "train"
+        sys.exit(f"Error: {error.name} is missing; install polaract with its `{extra}` extra")

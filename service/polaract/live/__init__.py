@@ -1,0 +1,1 @@
+"""Cameras at work: their workers, ring buffers and schedulers."""

@@ -1,0 +1,42 @@
+"""What a camera's worker tells the service through its pipe."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from polaract.polarization.layouts import Layout, Planes
+from polaract.sources.source import Pause
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A frame that was chosen for a model's next moment, and lies in the ring."""
+
+    number: int
+    index: int
+    received_s: float  # On the monotonic clock, which processes share.
+    unix_s: float
+
+
+@dataclass(frozen=True)
+class Arrival:
+    time_s: float
+    layout: Layout
+    after_gap: bool
+    picks: list[Pick]
+    work_s: float
+    saturated: float | None = None  # Measured only now and then.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    planes: Planes
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Farewell:
+    cause: str
+    final: bool = False
+
+
+Report: TypeAlias = Arrival | Snapshot | Pause | Farewell

@@ -1,0 +1,38 @@
+"""Reduced frames in shared memory, from one writer to one reader. The writer never waits."""
+
+import ctypes
+from multiprocessing.sharedctypes import RawArray, RawValue
+
+import numpy as np
+
+from polaract.polarization.reduce import Reduced, Size
+
+
+class Ring:
+    """The memory has no name, so it goes with its last process, however that ends.
+
+    It is all reserved at once. Where /dev/shm is too small, Python maps a temporary file instead.
+    """
+
+    def __init__(self, size: Size, slots: int) -> None:
+        self.size = size
+        self.slots = slots
+        self._pixels = RawArray(ctypes.c_uint16, self.slots * 4 * size.width * size.height)
+        self._begun = RawValue(ctypes.c_int64, 0)
+
+    def write(self, frame: Reduced) -> int:
+        """Gives the frame's number, by which it can be read."""
+        number: int = self._begun.value
+        self._begun.value += 1
+        self._slot(number)[:] = frame
+        return number
+
+    def read(self, number: int) -> Reduced | None:
+        """A copy, or None if the writer has come round to its slot, before or during the copy."""
+        frame = self._slot(number).copy()
+        return frame if self._begun.value - number <= self.slots else None
+
+    def _slot(self, number: int) -> Reduced:
+        slots = np.ctypeslib.as_array(self._pixels).reshape(self.slots, 4, *self.size[::-1])
+        frame: Reduced = slots[number % self.slots]
+        return frame

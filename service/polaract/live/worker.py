@@ -1,0 +1,91 @@
+"""A camera's own process. It picks frames by timestamp, reduces them and fills the ring."""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from multiprocessing import parent_process
+from multiprocessing.connection import Connection
+
+import cv2
+
+from polaract.clips.frame import Frame
+from polaract.clips.sampling import Sampler
+from polaract.config import Source
+from polaract.errors import PolaractError
+from polaract.live.reports import Arrival, Farewell, Pick, Snapshot
+from polaract.live.ring import Ring
+from polaract.polarization.reduce import reduce
+from polaract.sources.opening import open_feed
+from polaract.sources.source import Demand, Feed, Pause
+
+_PR_SET_PDEATHSIG = 1
+_SATURATION_EVERY_S = 2.0
+
+
+@dataclass(frozen=True)
+class Received:
+    frame: Frame
+    time_s: float
+    received_s: float
+    unix_s: float
+
+
+class Picker:
+    def __init__(self, ring: Ring | None, fps: float) -> None:
+        self._ring = ring
+        self._sampler = Sampler[Received](fps)
+        self._measure_at_s = 0.0
+
+    def update(self, frame: Frame) -> Arrival:
+        new = Received(frame, frame.time_s, time.monotonic(), time.time())
+        if after_gap := self._sampler.follows_gap(new):
+            self._sampler.reset()
+        picks, saturated = [], None
+        for old in self._sampler.update(new):
+            if self._ring:
+                number = self._ring.write(reduce(old.frame.planes(), self._ring.size))
+                picks.append(Pick(number, old.frame.index, old.received_s, old.unix_s))
+            if new.received_s > self._measure_at_s:
+                self._measure_at_s = new.received_s + _SATURATION_EVERY_S
+                saturated = old.frame.saturated_share()
+        work_s = time.monotonic() - new.received_s
+        return Arrival(frame.time_s, frame.layout, after_gap, picks, work_s, saturated)
+
+
+def work(source: Source, demand: Demand, ring: Ring | None, pipe: Connection) -> None:
+    _die_with_parent()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the camera is closed.
+    cv2.setNumThreads(1)
+    with closing(open_feed(source, demand)) as feed, suppress(ConnectionError, EOFError):
+        try:
+            _relay(feed, Picker(ring, demand.fps), pipe)
+            pipe.send(Farewell("the clip has ended", final=True))
+        except PolaractError as error:
+            pipe.send(Farewell(str(error)))
+
+
+def _relay(feed: Feed, picker: Picker, pipe: Connection) -> None:
+    newest = None
+    for item in feed:
+        if isinstance(item, PolaractError):
+            raise item
+        if isinstance(item, Pause):
+            pipe.send(item)
+        else:
+            newest = replace(item, pixels=cache(item.pixels))
+            pipe.send(picker.update(newest))
+        if newest and pipe.poll():
+            pipe.recv()
+            pipe.send(Snapshot(newest.planes(), newest.layout))
+
+
+def _die_with_parent() -> None:
+    """Only the kernel can end a worker that hangs in a driver, once the service is killed."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if (parent := parent_process()) and os.getppid() != parent.pid:
+        sys.exit()

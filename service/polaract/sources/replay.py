@@ -1,0 +1,30 @@
+"""A saved clip, played as if it were a camera."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from polaract.clips.frame import Frame
+from polaract.clips.reader import Clip
+from polaract.config import FileSource
+from polaract.sources.pacing import paced
+from polaract.sources.source import Demand, Feed
+
+
+def clip_of(source: FileSource, demand: Demand) -> Clip:
+    return Clip(source.path, source.layout, source.fps, source.cell or demand.cell)
+
+
+def replay(source: FileSource, demand: Demand) -> Feed:
+    return paced(_laps(source, demand))
+
+
+def _laps(source: FileSource, demand: Demand) -> Iterator[Frame]:
+    """Time and frame numbers run on from one lap to the next."""
+    count, elapsed_s = 0, 0.0
+    while True:
+        for frame in clip_of(source, demand).frames(polarized=demand.polarized):
+            yield replace(frame, index=count + frame.index, time_s=elapsed_s + frame.time_s)
+        if not source.loop:
+            return
+        interval_s = frame.time_s / frame.index if frame.index else 1 / (source.fps or demand.fps)
+        count, elapsed_s = count + frame.index + 1, elapsed_s + frame.time_s + interval_s

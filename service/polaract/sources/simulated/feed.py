@@ -1,0 +1,55 @@
+"""The simulated scene as a live source, and the true action of each of its windows."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from polaract.clips.frame import Frame
+from polaract.config import SimulatedSource
+from polaract.polarization.layouts import Layout, Pixels
+from polaract.sources.pacing import paced
+from polaract.sources.simulated.scene import Scene
+from polaract.sources.simulated.script import Action, Episode, episodes, truth
+from polaract.sources.source import Feed
+
+
+def simulate(source: SimulatedSource) -> Feed:
+    return paced(frames(source))
+
+
+def frames(source: SimulatedSource) -> Iterator[Frame]:
+    scene, script = Scene(source.seed), episodes(source.seed)
+    episode = next(script)
+    for index in count():
+        time_s = index / source.fps
+        while time_s >= episode.end_s:
+            episode = next(script)
+        yield Frame(index, time_s, partial(_pixels, scene, episode, time_s), Layout.ANGLES, bits=8)
+
+
+def _pixels(scene: Scene, episode: Episode, time_s: float) -> Pixels:
+    return np.moveaxis(scene.render(episode, time_s), 0, 2)
+
+
+class Witness:
+    """Follows the same script as the source does."""
+
+    def __init__(self, source: SimulatedSource) -> None:
+        self._source = source
+        self._restart()
+
+    def action(self, first_frame: int, last_frame: int) -> Action:
+        start_s, end_s = first_frame / self._source.fps, last_frame / self._source.fps
+        if start_s < self._start_s:
+            self._restart()
+        self._start_s = start_s
+        while not self._recent or self._recent[-1].end_s < end_s:
+            self._recent.append(next(self._script))
+        return truth(list(self._recent), start_s, end_s)
+
+    def _restart(self) -> None:
+        self._script, self._start_s = episodes(self._source.seed), 0.0
+        self._recent: deque[Episode] = deque(maxlen=8)
