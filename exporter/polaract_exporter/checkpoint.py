@@ -39,7 +39,9 @@ class Checkpoint:
                 _, index, name = key.split("/")
                 # In the parameter's own memory layout, which fused optimizers take for granted.
                 like = parameters[int(index)]
-                states[int(index)][name] = torch.empty_like(like).copy_(value) if value.ndim else value
+                states[int(index)][name] = (
+                    torch.empty_like(like).copy_(value) if value.ndim else value
+                )
         optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(states)})
         return int(tensors["step"])
 

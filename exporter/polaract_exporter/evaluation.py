@@ -39,10 +39,14 @@ class Evaluation:
 
     def details(self) -> dict[str, Any]:
         totals, answers = self.confusion.sum(1), self.scores.argmax(1)
-        recall = {x: self.confusion[i, i] / totals[i] for i, x in enumerate(self.labels) if totals[i]}
+        recall = {
+            x: self.confusion[i, i] / totals[i] for i, x in enumerate(self.labels) if totals[i]
+        }
         predictions = [
             {"clip": e.name, "truth": self.labels[truth], "label": self.labels[k], "score": row[k]}
-            for e, truth, k, row in zip(self.examples, self.truths, answers, self.scores, strict=True)
+            for e, truth, k, row in zip(
+                self.examples, self.truths, answers, self.scores, strict=True
+            )
         ]
         return self.summary() | {
             "labels": self.labels,
@@ -71,4 +75,6 @@ def evaluate(bundle: Path, examples: list[Example]) -> Evaluation:
 
     scored = for_each(by_file, score_file, "Evaluating")
     truths = np.array([places[example.label.casefold()] for example in examples])
-    return Evaluation(card.labels, examples, truths, np.array([scored[e.clip][e] for e in examples]))
+    return Evaluation(
+        card.labels, examples, truths, np.array([scored[e.clip][e] for e in examples])
+    )

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 OPSET = 17
 
 
-def write_onnx(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path) -> None:
+def write_onnx(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], path: Path
+) -> None:
     with warnings.catch_warnings(), torch.no_grad():
         # Tracing warns of each shape that it fixes, and of its successor, which is far slower.
         warnings.simplefilter("ignore")

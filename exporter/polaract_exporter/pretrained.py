@@ -21,8 +21,12 @@ class Part:
     def url(self) -> str:
         return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
 
+    @property
+    def path(self) -> Path:
+        return cache_folder() / "pretrained" / self.repository / self.file
+
     def fetch(self) -> Path:
-        path = cache_folder() / "pretrained" / self.repository / self.file
+        path = self.path
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -44,9 +48,27 @@ class Part:
 
 
 BACKBONES = {
-    "resnet18": Part("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "model.safetensors", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612", "Apache-2.0"),
-    "resnet50": Part("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", "model.safetensors", "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb", "Apache-2.0"),
-    "inception_resnet_v2": Part("timm/inception_resnet_v2.tf_in1k", "836b07d7d599da247de92f148c7a07fda18afced", "model.safetensors", "dbea26b13a5fc8351919fed6a94222c0577ce324b2765fd081a798f837ca9d72", "Apache-2.0"),
+    "resnet18": Part(
+        "timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "model.safetensors",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+        "Apache-2.0",
+    ),
+    "resnet50": Part(
+        "timm/resnet50.a1_in1k",
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        "model.safetensors",
+        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+        "Apache-2.0",
+    ),
+    "inception_resnet_v2": Part(
+        "timm/inception_resnet_v2.tf_in1k",
+        "836b07d7d599da247de92f148c7a07fda18afced",
+        "model.safetensors",
+        "dbea26b13a5fc8351919fed6a94222c0577ce324b2765fd081a798f837ca9d72",
+        "Apache-2.0",
+    ),
 }
 
 

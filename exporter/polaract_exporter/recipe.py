@@ -1,4 +1,4 @@
-"""A recipe says what to build and how to train it. The defaults here are the paper's, where it has one."""
+"""A recipe says what to build, and how to train it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,16 @@ from polaract.errors import SettingError
 from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.reduce import Size
 from polaract.recognizers.bundle import Sampling
-from polaract.settings import CellOrder, Count, Lowercase, Positive, Settings, WxH, parse_yaml, read_yaml
+from polaract.settings import (
+    CellOrder,
+    Count,
+    Lowercase,
+    Positive,
+    Settings,
+    WxH,
+    parse_yaml,
+    read_yaml,
+)
 
 RECIPES = SHIPPED_MODELS / "recipes"
 

@@ -30,7 +30,9 @@ def mistakes(details: dict[str, Any]) -> list[dict[str, Any]]:
 
 def as_text(details: dict[str, Any]) -> str:
     lines = [f"{details['clips']} clips, with 95% intervals"]
-    lines += [f"  {title:24}{value}  {bounds}".rstrip() for title, value, bounds in figures(details)]
+    lines += [
+        f"  {title:24}{value}  {bounds}".rstrip() for title, value, bounds in figures(details)
+    ]
     lines += ["Recall", *(f"  {label:23} {x:.3f}" for label, x in details["recall"].items())]
     wrong = [f"  {p['clip']}: {p['truth']}, taken for {p['label']}" for p in mistakes(details)]
     return "\n".join([*lines, "Wrong", *wrong] if wrong else lines)
@@ -60,7 +62,9 @@ def _cells(tag: str, texts: Any) -> str:
 
 def _matrix(details: dict[str, Any]) -> str:
     rows = []
-    for place, (label, counts) in enumerate(zip(details["labels"], details["confusion"], strict=True)):
+    for place, (label, counts) in enumerate(
+        zip(details["labels"], details["confusion"], strict=True)
+    ):
         cells = "".join(
             f'<td style="background: rgb({"60 170 110" if column == place else "230 90 70"} / '
             f'{0.8 * count / max(sum(counts), 1):.2f})">{count or ""}</td>'

@@ -31,7 +31,9 @@ def serve(
     config: Annotated[Path | None, typer.Option(help="The configuration file.")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Watch the simulated scene.")] = False,
     host: Annotated[str | None, typer.Option(help="127.0.0.1 unless configured.")] = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="8000 unless configured.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="8000 unless configured.")
+    ] = None,
 ) -> None:
     """Watch cameras, and serve predictions."""
     from polaract.api import server

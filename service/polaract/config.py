@@ -44,8 +44,8 @@ class SimulatedSource(Settings):
 def _lowercase_type(source: Any) -> Any:
     if not isinstance(source, dict):
         return source
-    rest = {key: value for key, value in source.items() if str(key).lower() != "type"}
-    return rest | {"type": str(source[key]).lower() for key in source.keys() - rest.keys()}
+    pairs = source.items()
+    return dict(("type", str(v).lower()) if str(k).lower() == "type" else (k, v) for k, v in pairs)
 
 
 Source: TypeAlias = GenicamSource | FileSource | SimulatedSource
@@ -74,8 +74,8 @@ class LimitsConfig(Settings):
 
 
 class Config(Settings):
-    models: Location = Field(Path("models"), validate_default=True)
-    data: Location = Field(Path("data"), validate_default=True)
+    models: Location = Field(default=Path("models"), validate_default=True)
+    data: Location = Field(default=Path("data"), validate_default=True)
     device: Annotated[Literal["auto", "cpu", "cuda"], Lowercase] = "auto"
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000

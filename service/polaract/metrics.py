@@ -27,7 +27,10 @@ class Metrics:
         self._service = service
         self.registry = registry = CollectorRegistry()
         self.predictions = Counter(
-            "polaract_predictions", "Live predictions", ["camera", "model", "label"], registry=registry
+            "polaract_predictions",
+            "Live predictions",
+            ["camera", "model", "label"],
+            registry=registry,
         )
         self.latency = Histogram(
             "polaract_latency_seconds",

@@ -58,7 +58,9 @@ def for_each(clips: Iterable[Clip], work: Callable[[Clip], T], title: str) -> di
     finally:
         pool.shutdown(cancel_futures=True)
     if faults:
-        raise ClipError("\n".join([f"{len(faults)} of {len(futures)} clips can't be used:", *faults]))
+        raise ClipError(
+            "\n".join([f"{len(faults)} of {len(futures)} clips can't be used:", *faults])
+        )
     _prune()
     return done
 

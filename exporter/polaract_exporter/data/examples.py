@@ -113,7 +113,9 @@ def _from_humanact12(root: Path, like: Clip) -> Iterator[Example]:
             folder, label, subject, span = found
             clip = replace(like, path=folder, fps=like.fps or PHSPD_FPS)
             masks = root / "masks" / folder.name
-            yield Example(replace(clip, mask=masks if masks.exists() else None), label, subject, span)
+            yield Example(
+                replace(clip, mask=masks if masks.exists() else None), label, subject, span
+            )
 
 
 def _from_manifest(manifest: Path, like: Clip) -> Iterator[Example]:
@@ -129,7 +131,8 @@ def _from_manifest(manifest: Path, like: Clip) -> Iterator[Example]:
             fps=row.fps or like.fps,
             mask=beside(row.mask) if row.mask else None,
         )
-        for span in [range(first - 1, last) for first, last in row.ranges] or [None]:
+        spans: list[range | None] = [range(first - 1, last) for first, last in row.ranges]
+        for span in spans or [None]:
             yield Example(clip, row.label, row.subject, span)
 
 
@@ -141,7 +144,7 @@ def _table(manifest: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         raise SettingError(f"{manifest} is not UTF-8; save it as CSV UTF-8") from error
     for start, line in enumerate(lines):
         for delimiter in ",;\t|":
-            header = [cell.strip(" \"\n").lower() for cell in line.split(delimiter)]
+            header = [cell.strip(' "\n').lower() for cell in line.split(delimiter)]
             if {"path", "label"} <= set(header):
                 reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
                 header = [cell.strip().lower() for cell in next(reader)]

@@ -9,8 +9,9 @@ from polaract.errors import SettingError
 PHSPD_FPS = 13.0
 
 _CLASSES = (
-    "warm_up walk run jump drink lift_dumbbell sit eat turn_steering_wheel phone boxing throw"
-).split()
+    *("warm_up", "walk", "run", "jump", "drink", "lift_dumbbell"),
+    *("sit", "eat", "turn_steering_wheel", "phone", "boxing", "throw"),
+)
 _NAME = re.compile(r"P(\d\d)G(\d\d)R(\d\d)F(\d{4})T(\d{4})A(0[1-9]|1[0-2])\d\d")
 
 

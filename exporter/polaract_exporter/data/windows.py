@@ -35,7 +35,9 @@ class Stretch:
         if not action:
             raise ClipError(f"{example.name}: the range is too short, or after the last frame")
         others = [positions(e.span) for e in same_file if e.label != example.label]
-        start = max((min(o.stop, action.start) for o in others if o.start < action.start), default=0)
+        start = max(
+            (min(o.stop, action.start) for o in others if o.start < action.start), default=0
+        )
         stops = (max(o.start, action.stop) for o in others if o.stop > action.stop)
         return cls(times_s, action, range(start, min(stops, default=len(indices))))
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-ZOOM = 1.25
+ZOOM = 1.35
 
 
 def mirrored(window: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -27,8 +27,11 @@ def augmented(window: NDArray[np.float32], rng: np.random.Generator) -> NDArray[
     move = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, zoom)
     move[0] *= (stretch := np.exp(rng.uniform(-0.1, 0.1)))
     move[:, 2] += (width * (1 - stretch) / 2, 0) + rng.uniform(-0.07, 0.07, 2) * (width, height)
-    moved = [cv2.warpAffine(f, move, (width, height), borderMode=cv2.BORDER_REPLICATE) for f in window]
-    light = cv2.transform(np.concatenate(moved), turned_light(degrees)).reshape(window.shape)
+    moved = [
+        cv2.warpAffine(f, move, (width, height), borderMode=cv2.BORDER_REPLICATE) for f in window
+    ]
+    mixed = cv2.transform(np.concatenate(moved), turned_light(degrees))
+    light = np.asarray(mixed, np.float32).reshape(window.shape)
 
     level = float(light.mean())
     light += level * max(rng.uniform(-0.5, 0.7), 0)

@@ -18,7 +18,7 @@ from polaract_exporter.stpnet.lessons import Lessons
 from polaract_exporter.stpnet.network import Network
 
 DEFAULT_EPOCHS = 20
-LEAST_WINDOWS = 12_000
+LEAST_WINDOWS = 8000
 SAVE_EVERY_S = 15.0
 
 
@@ -50,7 +50,7 @@ class Trainer(nn.Module):
         self.to(self._device)
         for module in network.modules():
             if isinstance(module, nn.Conv3d):
-                module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last_3d)
         learning = [p for p in network.parameters() if p.requires_grad]
         decay = self._recipe.weight_decay
         self._optimizer = (
@@ -60,7 +60,7 @@ class Trainer(nn.Module):
         )
 
     def fit(self, training: Lessons, validation: Lessons, both: Lessons) -> None:
-        """The validation clips first calibrate the scores, and then join in for the `refit` share."""
+        """The validation clips calibrate the scores, and then join in for the `refit` share."""
         steps = step_count(self._recipe, len(both))
         validate_at = max(round(steps * (1 - self._recipe.refit)), 1)
         if done := self._checkpoint.restore(self, self._optimizer):

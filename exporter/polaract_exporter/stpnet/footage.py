@@ -60,7 +60,9 @@ def _decode(clip: Clip, recipe: StpNetRecipe, folder: Path) -> None:
                 planes = reduce(frame.planes(), recipe.size)
                 polarized |= frame.layout is not Layout.INTENSITY and bool(np.ptp(planes, 0).any())
                 whole = planes[:, : height * recipe.shrink, : width * recipe.shrink]
-                small = [cv2.resize(p, (width, height), interpolation=cv2.INTER_AREA) for p in whole]
+                small = [
+                    cv2.resize(p, (width, height), interpolation=cv2.INTER_AREA) for p in whole
+                ]
                 file.write(np.dstack(small).tobytes())
     indices, times = zip(*times_s.items(), strict=True)
     np.savez(folder / "frames.npz", indices=indices, times_s=times, polarized=polarized)

@@ -53,7 +53,8 @@ def explain(
     depth = len(network.branches[0].blocks)
     if layer is not None and not 1 <= layer <= depth:
         raise SettingError(f"--layer {layer}: the model's layers are 1 to {depth}")
-    layer = layer or depth
+    # A deep map of a streaming network spans seconds, and can't be laid on any one frame.
+    layer = layer or (min(2, depth) if card.streams else depth)
     picked = one_window(card, frames)
     window = torch.from_numpy(np.stack([x for _, x in picked], axis=1, dtype=np.float32))[None]
 
@@ -77,4 +78,5 @@ def explain(
 
 
 def _weighted(maps: Tensor, gradients: Tensor) -> Tensor:
-    return (gradients.mean((2, 3, 4), keepdim=True) * maps).sum(1, keepdim=True)
+    """Place by place. Just before average pooling that is Grad-CAM's own weighting by channel."""
+    return (gradients * maps).sum(1, keepdim=True)

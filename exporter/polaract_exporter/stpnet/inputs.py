@@ -1,4 +1,4 @@
-"""What a network sees of the four planes. It is all in the graph, so every bundle takes the same."""
+"""What a network sees of the four planes. It is in the graph, so all bundles take the same."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def derive(planes: Tensor, name: str) -> Tensor:
     """The paper's inputs, with its S0 = I0 + I90."""
     if name == "raw":
         return planes
-    i0, i45, i90, i135 = planes.split(1, dim=1)
+    i0, i45, i90, i135 = torch.split(planes, 1, dim=1)
     s0 = i0 + i90
     if name == "intensity":
         return s0

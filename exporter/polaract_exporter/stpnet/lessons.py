@@ -62,7 +62,9 @@ class Lessons:
             turn, salt = divmod(turn, len(self.class_weights))
             pool = pool[self.targets == salt]
         lap, place = divmod(turn, len(pool))
-        return int(np.random.default_rng([self._recipe.seed, 0, salt, lap]).permutation(pool)[place])
+        return int(
+            np.random.default_rng([self._recipe.seed, 0, salt, lap]).permutation(pool)[place]
+        )
 
     def _window(self, index: int, rng: np.random.Generator) -> NDArray[np.float32]:
         recipe, stretch = self._recipe, self._stretches[index]

@@ -95,7 +95,9 @@ class Branch(nn.Module):
 
     def pool_space(self, maps: Tensor) -> Tensor:
         if self.attention:
-            maps = maps + maps * self.attention(maps)
+            weights = self.attention(maps)
+            # Weights below -1 would leave a maximum nothing but zeros, and nothing to learn from.
+            maps = maps + maps * (weights.sigmoid() if self.by_max else weights)
         return maps.amax((2, 3)) if self.by_max else maps.mean((2, 3))
 
     def pool_time(self, features: Tensor) -> Tensor:

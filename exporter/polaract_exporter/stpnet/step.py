@@ -46,7 +46,9 @@ class StepBlock(nn.Module):
 
     def forward(self, x: Tensor, memory: Memory) -> Tensor:
         padding = self.weight.shape[-1] // 2
-        x = functional.conv2d(memory.last(self.taps, x), self.weight, self.bias, self.stride, padding)
+        x = functional.conv2d(
+            memory.last(self.taps, x), self.weight, self.bias, self.stride, padding
+        )
         x = self.activate(x)
         return functional.max_pool2d(x, self.pool, ceil_mode=True) if self.pool > 1 else x
 
@@ -55,7 +57,10 @@ class Step(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network.eval()
-        self.blocks = [[StepBlock(b) for b in branch.blocks] for branch in network.branches]
+        self.blocks = [
+            [StepBlock(b) for b in branch.blocks if isinstance(b, Block)]
+            for branch in network.branches
+        ]
         self.registered = nn.ModuleList(block for blocks in self.blocks for block in blocks)
         self.eval()
 
@@ -70,5 +75,7 @@ class Step(nn.Module):
             for block in blocks:
                 x, length = block(x, memory), length - (block.taps - 1)
             features = memory.last(length, branch.pool_space(x))
-            pooled.append(branch.pool_time(features.reshape(-1, length, x.shape[1]).transpose(1, 2)))
+            pooled.append(
+                branch.pool_time(features.reshape(-1, length, x.shape[1]).transpose(1, 2))
+            )
         return self.network.head(pooled).softmax(1), *memory.next_state

@@ -96,7 +96,9 @@ class Spool:
 
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > self._limits.upload_bytes:
-            raise LimitError(f"the upload's size is past the limit of {self._limits.upload_mb:g} MB")
+            raise LimitError(
+                f"the upload's size is past the limit of {self._limits.upload_mb:g} MB"
+            )
 
     def _check_disk(self, wanted_bytes: int) -> None:
         promised = sum(upload.promised_bytes for upload in self._uploads)

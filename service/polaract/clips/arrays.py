@@ -97,7 +97,7 @@ def read_npy_header(file: IO[bytes], layout: Layout | None, limits: Limits) -> t
 def check_npy_length(stack: Stack, data_bytes: int) -> None:
     if data_bytes < stack.bytes:
         raise ClipError(
-            f"it is truncated: shape {stack.shape} needs {stack.bytes} bytes, and it has {data_bytes}"
+            f"it is truncated: shape {stack.shape} needs {stack.bytes} bytes, not {data_bytes}"
         )
     if data_bytes > stack.bytes:
         raise ClipError(f"it has {data_bytes - stack.bytes} bytes more than its header declares")

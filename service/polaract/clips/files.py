@@ -31,7 +31,7 @@ class Entry:
 
     @classmethod
     def at(cls, path: Path) -> "Entry":
-        return cls(partial(path.open, "rb"), path.stat().st_size)
+        return cls(lambda: path.open("rb"), path.stat().st_size)
 
 
 def read_path(path: Path, layout: Layout | None, limits: Limits) -> Iterator[Stored]:

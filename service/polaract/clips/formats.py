@@ -1,4 +1,4 @@
-"""What kind of file this is. Its first bytes tell; an upload has no name, and names can be wrong."""
+"""A file's kind, told by its first bytes: an upload has no name, and names can be wrong."""
 
 import re
 

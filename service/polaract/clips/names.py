@@ -47,10 +47,10 @@ def sequences(names: Iterable[str]) -> tuple[Layout | None, list[list[str]]]:
             raise ClipError(f"{title} is missing: no file or folder is named for it")
         if len(group) < most:
             raise ClipError(f"{title} is missing frames: it has {len(group)}, and another {most}")
-        if len(folders := sorted({str(PurePosixPath(name).parent) for name in group})) > 1:
-            # A folder for each frame is one clip, and a folder for each clip is not.
-            if len(folders) < len(group) or layout is None:
-                raise ClipError(f"it holds more than one clip, in {folders[0]} and {folders[1]}")
+        folders = sorted({str(PurePosixPath(name).parent) for name in group})
+        folder_a_frame = layout is not None and len(folders) == len(group)
+        if len(folders) > 1 and not folder_a_frame:
+            raise ClipError(f"it holds more than one clip, in {folders[0]} and {folders[1]}")
     return layout, list(groups.values())
 
 

@@ -111,4 +111,4 @@ def _masked(frame: Frame, mask: Frame) -> Pixels:
     planes, shape = frame.planes(), mask.planes()[0]
     keep = (shape > shape.max() / 2).astype(np.uint8)
     keep = cv2.resize(keep, planes.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    return np.moveaxis(planes * keep, 0, 2)
+    return np.asarray(np.moveaxis(planes * keep, 0, 2))

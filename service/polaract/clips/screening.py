@@ -52,7 +52,9 @@ class Screen:
         self._pending = self._pending[head.tell() :]
 
     def _check_values(self, stack: Stack) -> None:
-        values = np.frombuffer(self._pending, stack.dtype, len(self._pending) // stack.dtype.itemsize)
+        values = np.frombuffer(
+            self._pending, stack.dtype, len(self._pending) // stack.dtype.itemsize
+        )
         self._pending = self._pending[values.nbytes :]
         self._data_bytes += values.nbytes
         if self._data_bytes > stack.bytes:

@@ -5,12 +5,13 @@ from functools import partial
 from typing import IO
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from polaract.clips.frame import Stored
-from polaract.clips.limits import Limits
+from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
 from polaract.clips.recording import read_tags
 from polaract.errors import ClipError, LimitError
 from polaract.polarization.layouts import Pixels
@@ -24,7 +25,7 @@ def read_video(file: IO[bytes], demuxer: str, limits: Limits) -> Iterator[Stored
         stream.codec_context.options = _decoder_options(limits)
         stream.codec_context.thread_count = 1
         layout, cell = read_tags(container.metadata)
-        convert = partial(_pixels, VideoReformatter(), luma=True)
+        convert = partial(_pixels, VideoReformatter())
         interval_s = 1 / float(stream.guessed_rate or 25)
         time_s = -np.inf
         for frame in container.decode(stream):
@@ -42,15 +43,20 @@ def read_picture(file: IO[bytes], decoder: str, limits: Limits) -> Pixels:
     assert isinstance(codec, av.VideoCodecContext)
     codec.options = _decoder_options(limits) | {"err_detect": "explode"}
     codec.thread_count = 1
+    content = file.read(MAX_BYTES_AT_ONCE)
     try:
-        frames = codec.decode(av.Packet(file.read(8 * limits.pixels)))
+        frames = codec.decode(av.Packet(content))
     except av.FFmpegError as error:
         raise ClipError(
             f"the picture is truncated, damaged or past the limit of {limits.pixels} pixels"
         ) from error
     if not frames:
         raise ClipError("the picture is truncated")
-    return _pixels(VideoReformatter(), frames[0], luma=False)
+    if frames[0].format.name.startswith("yuv"):
+        # PHSPD keeps angles in a JPEG's colours, and FFmpeg spreads those too coarsely.
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), flags))
+    return _pixels(VideoReformatter(), frames[0])
 
 
 def _open(file: IO[bytes], demuxer: str, limits: Limits) -> InputContainer:
@@ -106,12 +112,12 @@ def _duration_s(container: InputContainer) -> float:
     return (container.duration or 0) / av.time_base
 
 
-def _pixels(reformatter: VideoReformatter, frame: av.VideoFrame, luma: bool) -> Pixels:
+def _pixels(reformatter: VideoReformatter, frame: av.VideoFrame) -> Pixels:
     form = frame.format
     deep = max(component.bits for component in form.components) > 8
-    coloured = form.is_rgb or form.has_palette or (not luma and len(form.components) > 2)
-    if not coloured:
-        # Video's limited range is widened at 16 bits, where that rounds nothing away.
+    if form.name.startswith("yuv") and form.is_planar:
+        return _luma(frame)
+    if not (form.is_rgb or form.has_palette):
         target = "gray" if form.name == "gray" else "gray16le"
     elif len(form.components) == 4:
         target = "rgba64le" if deep else "rgba"
@@ -119,10 +125,18 @@ def _pixels(reformatter: VideoReformatter, frame: av.VideoFrame, luma: bool) -> 
         target = "rgb48le" if deep else "rgb24"
     if form.name != target:
         frame = reformatter.reformat(
-            frame,
-            format=target,
-            src_color_range=frame.color_range,
-            dst_color_range=ColorRange.JPEG,
-            threads=1,
+            frame, format=target, dst_color_range=ColorRange.JPEG, threads=1
         )
     return np.atleast_3d(frame.to_ndarray())
+
+
+def _luma(frame: av.VideoFrame) -> Pixels:
+    """From the plane itself: FFmpeg's scaler would also convert the colours of HDR video."""
+    form, plane = frame.format, frame.planes[0]
+    bits = form.components[0].bits
+    dtype = np.dtype("u1" if bits == 8 else ">u2" if form.is_big_endian else "<u2")
+    luma = np.frombuffer(memoryview(plane), dtype).reshape(frame.height, -1)[:, : frame.width]
+    levels = np.arange(256**dtype.itemsize) / 2 ** (bits - 8)
+    full = frame.color_range == ColorRange.JPEG or form.name.startswith("yuvj")
+    light = (levels / 255 if full else (levels - 16) / 219).clip(0, 1)
+    return np.atleast_3d(np.round(light * 65535).astype(np.uint16).take(luma))

@@ -22,7 +22,9 @@ def check(config: Config) -> list[str]:
         lines.append(f"model {name}: {card.frames} frames of {card.size} at {card.fps:g} fps")
     for id, camera in config.cameras.items():
         try:
-            _check_source(camera.source, demand_of(models[camera.model].card if camera.model else None))
+            _check_source(
+                camera.source, demand_of(models[camera.model].card if camera.model else None)
+            )
         except PolaractError as error:
             raise SettingError(f"cameras.{id}.source: {error}") from error
         settings = camera.source.model_dump(mode="json", exclude_none=True)

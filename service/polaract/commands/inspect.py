@@ -40,7 +40,11 @@ class Region:
 
     def of(self, frame: Frame, planes: Planes) -> Planes:
         height, width, _ = frame.pixels().shape
-        x, y, step = self.x, self.y, 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
+        x, y, step = (
+            self.x,
+            self.y,
+            2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1,
+        )
         if frame.layout is Layout.QUAD and x < width and y < height:
             width, height = width // 2, height // 2
             x, y = x % width, y % height  # The same place in each tile.

@@ -42,7 +42,9 @@ def run(app: typer.Typer) -> None:
     except PolaractError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
+        )
     except ModuleNotFoundError as error:
         extra = "cpu" if error.name == "onnxruntime" else "train"
         sys.exit(f"Error: {error.name} is missing; install polaract with its `{extra}` extra")

@@ -159,7 +159,7 @@ class Camera:
         )
         latency_ms = round(1000 * (now_s - window.last.received_s), 2)
         about = {"camera": self.id, "model": self._config.model, "latency_ms": latency_ms}
-        self._publish(Prediction(window=span, **about | window.verdict.fields()))
+        self._publish(Prediction.model_validate(about | window.verdict.fields() | {"window": span}))
 
     @contextmanager
     def _changing(self) -> Iterator[Health]:
@@ -170,5 +170,7 @@ class Camera:
             yield self._health
             if (report.state, report.cause) != before:
                 level = logging.WARNING if report.cause else logging.INFO
-                log.log(level, "%s: %s", self.id, ": ".join(filter(None, [report.state, report.cause])))
+                log.log(
+                    level, "%s: %s", self.id, ": ".join(filter(None, [report.state, report.cause]))
+                )
                 self._publish(self.status())

@@ -41,7 +41,9 @@ class Health:
             self._loss_s = now_s
             self.report.frames_lost += 1
             state = self.report.state
-            self._enter(State.OFFLINE if now_s - self._heard_since_s > _ONLY_LOSSES_S else state, now_s)
+            self._enter(
+                State.OFFLINE if now_s - self._heard_since_s > _ONLY_LOSSES_S else state, now_s
+            )
         in_gap = self._model_fps and now_s - self._frame_s > GAP_PERIODS / self._model_fps + 1
         if in_gap and self.report.state is State.STREAMING:
             self._enter(State.WARMING_UP, now_s)

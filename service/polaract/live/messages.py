@@ -37,7 +37,9 @@ class Status(BaseModel):
     camera: str
     state: State
     cause: str | None = Field(description="What is wrong now, if anything")
-    missed: int = Field(0, description="This camera's messages that the client was too slow for")
+    missed: int = Field(
+        default=0, description="This camera's messages that the client was too slow for"
+    )
 
 
 class CameraReport(BaseModel):
@@ -45,14 +47,16 @@ class CameraReport(BaseModel):
     source: str
     model: str | None
     state: State = State.CONNECTING
-    cause: str | None = Field(None, description="What is wrong now, if anything")
+    cause: str | None = Field(default=None, description="What is wrong now, if anything")
     last_error: str | None = None
     layout: Layout | None = None
-    fps: float = Field(0, description="Frames that arrive in a second")
+    fps: float = Field(default=0, description="Frames that arrive in a second")
     predictions_per_s: float = 0
-    saturated: float | None = Field(None, description="The share of pixels at the top of the range")
+    saturated: float | None = Field(
+        default=None, description="The share of pixels at the top of the range"
+    )
     frames: int = 0
-    frames_lost: int = Field(0, description="Frames that arrived incomplete")
+    frames_lost: int = Field(default=0, description="Frames that arrived incomplete")
     gaps: int = 0
     restarts: int = 0
     predictions: int = 0

@@ -1,6 +1,7 @@
 """GenICam pixel formats, known by name: vendors' numeric ids collide."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,9 @@ class PixelFormat:
     def bits(self) -> int:
         return int(self.depth[:2])
 
-    def unpack(self, payload: bytes | bytearray, width: int, height: int, padding_x: int = 0) -> Pixels:
+    def unpack(
+        self, payload: bytes | bytearray, width: int, height: int, padding_x: int = 0
+    ) -> Pixels:
         channels = 4 if self.layout is Layout.ANGLES else 1
         stored_bits, decode = _PACKINGS[self.depth]
         # Without padding, packed rows run on, even from the middle of a byte.
@@ -94,7 +97,7 @@ def _12packed(rows: NDArray[np.uint8]) -> NDArray[Any]:
 
 
 # The bits that a value takes on the wire, and how to get it back.
-_PACKINGS = {
+_PACKINGS: dict[str, tuple[int, Callable[[NDArray[np.uint8]], NDArray[Any]]]] = {
     "8": (8, lambda rows: rows),
     **dict.fromkeys(("10", "12", "14", "16"), (16, _words)),
     "10p": (10, _10p),

@@ -26,8 +26,7 @@ class View(StrEnum):
 def render(planes: Planes, view: View) -> Picture:
     if view is View.ANGLES:
         a, b, c, d = (
-            titled(tile, f"{angle} deg")
-            for tile, angle in zip(_greys(planes), ANGLES, strict=True)
+            titled(tile, f"{angle} deg") for tile, angle in zip(_greys(planes), ANGLES, strict=True)
         )
         return np.vstack([np.hstack([a, b]), np.hstack([c, d])])
     vector = stokes(planes)
@@ -73,7 +72,8 @@ def _aop_colours(angle: NDArray[Any], degree: NDArray[Any]) -> Picture:
 
 def _dop_colours(degree: NDArray[Any]) -> Picture:
     # The root spreads out the low degrees that most scenes consist of.
-    return cv2.applyColorMap((np.sqrt(degree) * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
+    levels: Picture = (np.sqrt(degree) * 255).astype(np.uint8)
+    return np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO))
 
 
 def _legends(width: int, height: int) -> Picture:

@@ -30,9 +30,13 @@ class Card(BaseModel):
     size: WxH = Field(description="Of each reduced plane")
     inputs: list[str] = Field(description="What the graph computes from the four planes")
     streams: bool = Field(description="Whether each frame is computed once, for all its windows")
-    sampling: Sampling = Field("sliding", description="Which frames decide a whole clip's label")
+    sampling: Sampling = Field(
+        default="sliding", description="Which frames decide a whole clip's label"
+    )
     mask: Literal["none", "supplied", "person"] = "none"
-    cell: CellOrder = Field(SONY_CELL, description="By which the training mosaics were split")
+    cell: CellOrder = Field(
+        default=SONY_CELL, description="By which the training mosaics were split"
+    )
     training: dict[str, Any] = {}
     results: dict[str, Any] = {}
 

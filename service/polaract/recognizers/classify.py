@@ -37,7 +37,9 @@ class Span(Scored):
 
 class Classification(Scored):
     model: str
-    timeline: list[Span] | None = Field(None, description="For a clip longer than one window")
+    timeline: list[Span] | None = Field(
+        default=None, description="For a clip longer than one window"
+    )
 
 
 def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:

@@ -25,7 +25,9 @@ class StpNet:
 
         frames = [] if card.streams else [card.frames]
         wanted = [4, *frames, card.size.height, card.size.width], [len(card.labels)]
-        found = tuple(next(iter(s.values()))[1:] for s in (self.session.inputs, self.session.outputs))
+        found = tuple(
+            next(iter(s.values()))[1:] for s in (self.session.inputs, self.session.outputs)
+        )
         if found != wanted:
             raise BundleError(f"{path} has the shapes {found}, but model.json implies {wanted}")
 

@@ -1,4 +1,4 @@
-"""Frames from a GenICam camera. Run it in a process of its own: producers hang, and hold the GIL."""
+"""Frames from a GenICam camera. It needs its own process: producers hang, and hold the GIL."""
 
 import time
 from collections.abc import Iterator

@@ -45,7 +45,7 @@ class Features:
             wanted = _typed(node, text)
             if not genapi.is_readable(node) or node.value != wanted:
                 node.value = wanted
-            actual = node.value if genapi.is_readable(node) else wanted
+            actual: Any = node.value if genapi.is_readable(node) else wanted
         except (genapi.GenericException, ValueError, KeyError, OverflowError) as error:
             raise CameraError(f"features.{name}: {text} is refused: {_allowed(node)}") from error
         # A camera rounds times and rates to what its clock can do.

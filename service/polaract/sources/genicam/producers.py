@@ -55,12 +55,10 @@ def discovered(producers: Sequence[Path]) -> Iterator[Any]:
 
 def devices(harvester: Any) -> list[Device]:
     """In the order of the harvester's own list."""
+    facts = [info.property_dict for info in harvester.device_info_list]
     return [
-        Device(
-            *(str(info.property_dict.get(key)) for key in ("serial_number", "vendor", "model")),
-            _ACCESS.get(info.property_dict.get("access_status"), "unknown"),
-        )
-        for info in harvester.device_info_list
+        Device(f["serial_number"], f["vendor"], f["model"], _ACCESS.get(f["access_status"], "?"))
+        for f in facts
     ]
 
 

@@ -88,7 +88,11 @@ def _layout(name: str, form: PixelFormat, given: Layout | None, polarized: bool)
         if given in (Layout.ANGLES, Layout.PHSPD):
             raise CameraError(f"{name} has one value a pixel, so its layout can't be {given}")
         # A Bayer pattern under a mosaic can only be the colour sensor's.
-        return Layout.COLOR_MOSAIC if form.bayer and given is Layout.MOSAIC else given or Layout.INTENSITY
+        return (
+            Layout.COLOR_MOSAIC
+            if form.bayer and given is Layout.MOSAIC
+            else given or Layout.INTENSITY
+        )
     return Layout.INTENSITY if given is Layout.INTENSITY else form.layout
 
 

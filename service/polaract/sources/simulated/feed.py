@@ -38,7 +38,7 @@ class Witness:
     """Follows the same script as the source does."""
 
     def __init__(self, source: SimulatedSource) -> None:
-        self._source = source
+        self._source, self._start_s = source, 0.0
         self._restart()
 
     def action(self, first_frame: int, last_frame: int) -> Action:
@@ -51,5 +51,5 @@ class Witness:
         return truth(list(self._recent), start_s, end_s)
 
     def _restart(self) -> None:
-        self._script, self._start_s = episodes(self._source.seed), 0.0
+        self._script = episodes(self._source.seed)
         self._recent: deque[Episode] = deque(maxlen=8)

@@ -33,9 +33,8 @@ def reflectances(cosine: Map) -> tuple[Map, Map]:
 
 def normals(height: Map) -> Light:
     down, right = np.gradient(height)
-    return np.dstack([-right, -down, np.ones_like(height)]) / np.sqrt(1 + right**2 + down**2)[
-        ..., None
-    ]
+    up = 1 / np.sqrt(1 + right**2 + down**2)
+    return np.dstack([-right * up, -down * up, up])
 
 
 def shade(normal: Light, albedo: Map | float, gloss: float, lamp: Lamp) -> Light:
@@ -71,7 +70,7 @@ def _highlight(normal: Light, lamp: Lamp, sharpness: float) -> Map:
     halfway = np.add(lamp.direction, (0, 0, 1)).astype(np.float32)
     facing: Map = normal @ (halfway / np.linalg.norm(halfway))
     # A floor on the exponent keeps clear of subnormal numbers, which are very slow.
-    return np.exp(np.maximum(sharpness * (facing - 1), -20))
+    return np.asarray(np.exp(np.maximum(sharpness * (facing - 1), -20)))
 
 
 def _polarized(normal: Light, total: Map, along_slope: Map) -> Light:

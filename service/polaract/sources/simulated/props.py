@@ -1,12 +1,15 @@
 """The table, the things on it and the hand: each a height map, shaded once."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 
 from polaract.sources.simulated.optics import Lamp, Light, Map, glint, normals, shade, transmit
 from polaract.sources.simulated.script import SIZE
+
+Rod: TypeAlias = tuple[tuple[float, float], tuple[float, float], float, float]
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ def table(rng: np.random.Generator, lamp: Lamp) -> Light:
     match rng.integers(4):
         case 0:  # Boards of wood.
             board, within = np.divmod(v + 1000, rng.uniform(70, 130))
-            rings = np.sin(v * rng.uniform(0.35, 0.7) + 3.2 * noise(110) + 0.3 * noise(22) + board**2)
+            rings = np.sin(
+                v * rng.uniform(0.35, 0.7) + 3.2 * noise(110) + 0.3 * noise(22) + board**2
+            )
             fibres = noise(40, 1.5) if abs(turn) < 0.8 else noise(1.5, 40)
             pattern = 0.1 * rings + 0.07 * fibres + 0.08 * np.sin(board * 12.9)
             pattern -= 0.5 * np.exp(-within.clip(max=9))
@@ -84,7 +89,7 @@ def thing(seed: int, lamp: Lamp, glass_share: float) -> Sprite:
     if glass:
         return _sprite(glint(normal, lamp), cover, (96, 96), 10, transmit(normal, surfaces=4))
     body_albedo, print_albedo = rng.permutation([rng.uniform(0.03, 0.2), rng.uniform(0.55, 0.9)])
-    albedo = np.where(print_, print_albedo, body_albedo)
+    albedo = body_albedo + print_ * (print_albedo - body_albedo)
     return _sprite(shade(normal, albedo, rng.uniform(0.3, 1), lamp), cover, (96, 96), 10)
 
 
@@ -99,7 +104,11 @@ def hand(seed: int, lamp: Lamp, arm_radians: float, grip: float) -> Sprite:
     cos, sin = float(np.cos(arm_radians)), float(np.sin(arm_radians))
     u, v = (x * cos - y * sin) * float(side / build), (x * sin + y * cos) / float(build)
 
-    bones = [((-9, 66), (-5, 92), 18, 17), ((12, 66), (6, 92), 18, 17), ((0, 104), (0, 520), 19, 38)]
+    bones: list[Rod] = [
+        ((-9, 66), (-5, 92), 18, 17),
+        ((12, 66), (6, 92), 18, 17),
+        ((0, 104), (0, 520), 19, 38),
+    ]
     spread, curl = 1.5 - 0.45 * grip, 17 * grip
     for knuckle, tip in ((-18, -4), (-5, -12), (8, -7), (21, 7)):
         joint = (knuckle * (spread + 0.1) + 5, 25 + tip / 2 + curl / 3)

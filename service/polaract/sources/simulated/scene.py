@@ -17,7 +17,9 @@ GLASS_SHARE = 0.3
 class Scene:
     """A person, drawn from `seed`, at a table with a lamp and a sensor, drawn from `room`."""
 
-    def __init__(self, seed: int, room: int | None = None, glass_share: float = GLASS_SHARE) -> None:
+    def __init__(
+        self, seed: int, room: int | None = None, glass_share: float = GLASS_SHARE
+    ) -> None:
         rng = np.random.default_rng([seed if room is None else room, 1])
         bearing, slant = rng.uniform(0, 2 * np.pi), rng.uniform(0.45, 0.85)
         right, down = np.sin(slant) * np.cos(bearing), np.sin(slant) * np.sin(bearing)
@@ -69,7 +71,9 @@ class Scene:
 
         def placed(layers: Light, offset: NDArray[np.float64] | float = 0) -> Light:
             x, y = corner + offset - (left, top)
-            return cv2.warpAffine(layers, np.array([[zoom, 0, x], [0, zoom, y]]), behind.shape[1::-1])
+            return cv2.warpAffine(
+                layers, np.array([[zoom, 0, x], [0, zoom, y]]), behind.shape[1::-1]
+            )
 
         softness = (round(13 * pose.scale**2) | 1,) * 2
         shadow = cv2.blur(cv2.blur(placed(sprite.layers[..., 3], shadow_offset), softness), (5, 5))

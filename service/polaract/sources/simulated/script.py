@@ -56,7 +56,10 @@ class Episode:
         times, poses = zip(*self.keys, strict=True)
         key, part = divmod(float(np.interp(time_s, times, range(len(times)))), 1)
         eased = part * part * (3 - 2 * part)
-        before, after = np.array(poses[int(key)]), np.array(poses[min(int(key) + 1, len(poses) - 1)])
+        before, after = (
+            np.array(poses[int(key)]),
+            np.array(poses[min(int(key) + 1, len(poses) - 1)]),
+        )
         return Pose(*(before + (after - before) * eased).tolist())
 
     def thing_pose(self, time_s: float) -> Pose:

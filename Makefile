@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+RUNTIME ?= cpu
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+
+.PHONY: demo test lint install install-dev pretrained demo-model
+
+demo: install
+	@$(BIN)/polaract serve --demo $(ARGS)
+
+test: install-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.serve
+install-dev: $(VENV)/.dev
+
+# The tests run without a network, so the weights that some of them need are fetched first.
+pretrained: install-dev
+	$(BIN)/polaract-exporter fetch
+
+demo-model: install-dev
+	test -e build/scenes/manifest.csv || { rm -rf build/scenes; \
+	  $(BIN)/polaract-exporter simulate --out build/scenes --clips 100 --size 204x170 --seed 0; }
+	$(BIN)/polaract-exporter train stpnet --data build/scenes --out models/demo --set epochs=12 \
+	  --set "description=It knows only the simulated table scene, and no real camera's."
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.serve: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing polaract into $(VENV)"
+	@$(INSTALL) --editable ".[$(RUNTIME)]"
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.serve
+	@echo "Installing torch and the test tools, which takes a few minutes"
+	@$(INSTALL) "pip>=25.1"
+	@$(INSTALL) --editable ".[$(RUNTIME),train]" --group dev
+	@touch $@

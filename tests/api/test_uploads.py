@@ -1,0 +1,111 @@
+import socket
+from collections import namedtuple
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polaract.api import uploads
+from polaract.clips.limits import Limits
+from polaract.clips.screening import Screen
+from polaract.config import LimitsConfig
+from polaract.errors import ClipError, LimitError
+from tests.api.conftest import TOKEN
+from tests.clips.faults import CLIP, FAULTS, header, npy, with_nan
+from tests.programs import eventually
+
+URL = "/v1/models/blobs/classify?layout=mosaic&fps=20"
+
+
+@contextmanager
+def unfinished(server, start, length):
+    """An upload whose sender stops after `start`. It gives a function that reads the answer."""
+    head = f"POST {URL} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(f"{head}Content-Length: {length}\r\n\r\n".encode() + start)
+        yield lambda: int(connection.recv(4096).split()[1])
+
+
+def spooled(server):
+    folder = str(server.log.parent / "tmp")
+    descriptors = Path(f"/proc/{server.process.pid}/fd").iterdir()
+    return [path for path in descriptors if folder in str(path.resolve())]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_bad_upload_is_refused_with_its_name_and_cause(server, fault, tmp_path):
+    content, words = FAULTS[fault]
+    response = server.http.post(URL, files={"file": ("bad.bin", content(tmp_path))})
+    assert response.status_code in (413, 415, 422)
+    assert response.json()["detail"].startswith("bad.bin: ")
+    assert words in response.json()["detail"]
+    assert not spooled(server)
+
+
+@pytest.mark.parametrize(
+    ("start", "length", "status"),
+    [
+        (b"", 901_000_000, 413),
+        (b"#EXTM3U\n" * 100, 500_000_000, 415),
+        (header((35, 48, 64)), 500_000_000, 422),
+        (header((10**6, 8, 8)), 64_000_128, 413),
+        (header((9000, 48, 64), "<f4") + np.float32("nan").tobytes(), 110_592_128, 422),
+        (header((35, 48, 64)), 107_648, 408),
+    ],
+    ids=["too large", "no clip", "lying", "too long", "NaN", "stalled"],
+)
+def test_a_fault_is_refused_without_waiting_for_the_rest(server, start, length, status):
+    with unfinished(server, start, length) as answer:
+        assert answer() == status
+
+
+def test_uploads_are_limited_in_number_and_a_dropped_one_frees_its_place(server):
+    with unfinished(server, b"", 1000), unfinished(server, b"", 1000):
+        eventually(lambda: len(spooled(server)) == 2)
+        assert server.http.post(URL, content=npy(CLIP)).status_code == 429
+    eventually(lambda: not spooled(server))
+    assert server.http.post(URL, content=npy(CLIP)).json()["label"] == "left"
+
+
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        ([("clip", b"x")], "no field named `file`"),
+        ([("file", npy(CLIP)), ("file", npy(CLIP))], "two files"),
+        ([("fps", (None, b"5")), ("file", npy(CLIP))], "fps goes in the URL"),
+        ([("padding", bytes(500_000))], "only the clip"),
+    ],
+)
+def test_a_wrong_form_is_explained(server, form, words):
+    assert words in server.http.post(URL, files=form).json()["detail"]
+
+
+def test_promised_uploads_count_against_the_free_disk(monkeypatch):
+    free = namedtuple("Usage", "free")(uploads.DISK_RESERVE_BYTES + 1500)
+    monkeypatch.setattr(uploads.shutil, "disk_usage", lambda _: free)
+    spool = uploads.Spool(LimitsConfig())
+    request = namedtuple("Request", "headers")({"content-length": "1000"})
+    with spool.slot(request), pytest.raises(LimitError, match="free space"), spool.slot(request):
+        pass
+
+
+def test_the_default_limits_admit_a_minute_of_a_whole_sensor_at_16_bits():
+    start = header((60 * 24, 2048, 2448), "<u2")
+    size_bytes, limits = len(start) + 60 * 24 * 2048 * 2448 * 2, LimitsConfig()
+    Screen(None, limits.for_clips(), size_bytes).update(start)
+    assert size_bytes < limits.upload_bytes
+
+
+@given(st.integers(3, 5000))
+def test_screening_does_not_depend_on_how_the_bytes_are_cut(size):
+    def screen(content):
+        screen = Screen(None, Limits(), len(content))
+        for start in range(0, len(content), size):
+            screen.update(content[start : start + size])
+
+    screen(npy(with_nan(1)[33:]))
+    with pytest.raises(ClipError, match="not finite"):
+        screen(npy(with_nan(np.nan)[33:]))

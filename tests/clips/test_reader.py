@@ -1,0 +1,150 @@
+import csv
+import subprocess
+import sys
+
+import av
+import numpy as np
+import pytest
+
+from polaract.clips import recording
+from polaract.clips.limits import Limits
+from polaract.clips.reader import Clip
+from polaract.errors import ClipError, LimitError
+from polaract.polarization.layouts import Layout
+from polaract.recognizers.classify import classify, frames_for
+from tests.clips import faults, forms
+from tests.samples import FPS, blobs, mosaic, write_video
+
+CLIP = blobs("right", seed=77)
+
+
+def read(path, layout=None, fps=None, **options):
+    clip = Clip(path, layout and Layout(layout), fps, **options)
+    return np.array([frame.planes() for frame in clip.frames(polarized=True)], float)
+
+
+@pytest.mark.parametrize("form", forms.FORMS)
+def test_each_lossless_form_gives_the_same_planes_and_scores(form, tmp_path, model):
+    def scores(path, layout):
+        clip = Clip(path, layout and Layout(layout), FPS)
+        return classify("m", model, frames_for(model.card, clip)).scores
+
+    (tmp_path / "form").mkdir()
+    path, layout = forms.FORMS[form](tmp_path / "form", CLIP)
+    planes = read(path, layout, FPS)
+    assert np.allclose(planes / planes.mean(), CLIP / CLIP.mean(), atol=0.006)
+    expected = scores(*forms.array(np.array)(tmp_path, CLIP))
+    assert scores(path, layout) == pytest.approx(expected, abs=0.002)
+
+
+@pytest.mark.parametrize("fault", faults.FAULTS)
+def test_a_bad_file_is_named_with_its_cause(fault, tmp_path):
+    content, words = faults.FAULTS[fault]
+    (tmp_path / "bad").write_bytes(content(tmp_path))
+    with pytest.raises(ClipError, match=f"bad: .*{words}"):
+        read(tmp_path / "bad", "mosaic", FPS)
+
+
+def test_nothing_is_guessed(tmp_path):
+    path, _ = forms.array(mosaic)(tmp_path, CLIP)
+    with pytest.raises(ClipError, match="give layout"):
+        read(path, fps=FPS)
+    with pytest.raises(ClipError, match="give fps"):
+        read(path, "mosaic")
+    with pytest.raises(ClipError, match="needs four planes"):
+        read(path, "angles", FPS)
+    assert next(Clip(path, fps=FPS).frames(polarized=False)).layout is Layout.INTENSITY
+
+
+def test_frame_numbers_that_are_also_angles_stay_frame_numbers(tmp_path):
+    long = blobs("left", 140)
+    path, _ = forms.pictures("{frame}_{angle}.png")(tmp_path, long)
+    assert np.array_equal(read(path, fps=FPS), long)
+    (path / "45_90.png").unlink()
+    with pytest.raises(ClipError, match="angle 90 is missing frames"):
+        read(path, fps=FPS)
+
+
+def test_times_come_from_the_file_unless_fps_is_given(tmp_path):
+    path = write_video(tmp_path / "v.mkv", mosaic(CLIP[:4]), times_ms=[500, 540, 800, 820])
+
+    def times(path, fps=None):
+        return [frame.time_s for frame in Clip(path, fps=fps).frames(polarized=False)]
+
+    assert times(path) == pytest.approx([0, 0.04, 0.3, 0.32])
+    assert times(path, fps=10) == pytest.approx([0, 0.1, 0.2, 0.3])
+    np.savez(tmp_path / "v.npz", frames=CLIP[:2], fps=8)
+    assert times(tmp_path / "v.npz") == [0, 0.125]
+
+
+def test_an_avi_with_b_frames_keeps_its_pace(tmp_path):
+    path = write_video(tmp_path / "v.avi", mosaic(CLIP), "libx264", "yuv420p", bf="2")
+    times = [frame.time_s for frame in Clip(path).frames(polarized=False)]
+    assert times == pytest.approx(np.arange(35) / FPS)
+
+
+@pytest.mark.parametrize("form", ["npy, channels first", "mkv", "tiff", "zip"])
+@pytest.mark.parametrize("limit", [{"frames": 34}, {"pixels": 700}, {"duration_s": 1}])
+def test_limits_hold_for_each_kind_of_file(form, limit, tmp_path):
+    with pytest.raises(ClipError, match="limit of"):
+        read(*forms.FORMS[form](tmp_path, CLIP), FPS, limits=Limits(**limit))
+
+
+def test_an_archive_is_refused_by_its_unpacked_size(tmp_path):
+    path, _ = forms.FORMS["npz"](tmp_path, 0 * CLIP)
+    with pytest.raises(LimitError, match="unpacks to"):
+        read(path, fps=FPS, limits=Limits(unpacked_bytes=50_000))
+
+
+def test_a_newer_recording_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(recording, "FORMAT_VERSION", recording.FORMAT_VERSION + 1)
+        path, _ = forms.recording(tmp_path, CLIP)
+    with pytest.raises(ClipError, match="upgrade polaract"):
+        read(path)
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("u1", 255), ("u2", 4095), ("u2", 65520), ("i4", 1023)])
+def test_saturation_is_found_at_any_depth(dtype, top, tmp_path):
+    pictures = np.full((5, 10, 10), top // 2, dtype)
+    pictures[:, 0] = top
+    np.save(tmp_path / "clip.npy", pictures)
+    frame = next(Clip(tmp_path / "clip.npy", Layout.MOSAIC, 1).frames(polarized=True))
+    assert frame.saturated_share() == 0.1
+
+
+def test_memory_does_not_grow_with_a_clips_length(tmp_path, bundle):
+    def peak_mb(frames):
+        np.save(tmp_path / "clip.npy", np.ones((frames, 4, 200, 200), np.uint8))
+        program = (
+            "import atexit; from polaract.cli import main;"
+            "atexit.register(lambda: print(open('/proc/self/status').read())); main()"
+        )
+        arguments = ["classify", tmp_path / "clip.npy", "--model", bundle, "--fps", "20"]
+        status = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+        return int(status.split("VmHWM:")[1].split()[0]) / 1000
+
+    assert peak_mb(1000) < peak_mb(100) + 15
+
+
+def test_real_containers_are_read_right(real_data):
+    folder = real_data / "containers"
+    rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
+    assert len(rows) == 10
+    for row in rows:
+        frames = list(Clip(folder / row["path"]).frames(polarized=False))
+        assert len(frames) == int(row["frames"])
+        lasts_s = float(row["last_time"]) - float(row["first_time"])
+        assert frames[-1].time_s == pytest.approx(lasts_s, abs=1e-4)
+
+        with av.open(str(folder / row["path"])) as container:
+            *_, last = container.decode(video=0)
+        bits, plane = last.format.components[0].bits, last.planes[0]
+        stored = np.frombuffer(plane, "u1" if bits == 8 else "<u2").reshape(last.height, -1)
+        luma = stored[:, : last.width] / 2 ** (bits - 8)
+        level = luma / 255 if "yuvj" in row["pixel_format"] else ((luma - 16) / 219).clip(0, 1)
+        upright = np.rot90(level, int(row["rotation"]) // 90)
+        assert np.allclose(frames[-1].planes()[0] / 65535, upright, atol=0.005), row["path"]
+
+        as_mosaic = next(Clip(folder / row["path"], Layout.MOSAIC).frames(polarized=True))
+        assert as_mosaic.planes().shape == (4, int(row["height"]) // 2, int(row["width"]) // 2)

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from polaract.config import read_config
+from polaract.errors import SettingError
+from polaract.sources.simulated.script import Action
+from tests.programs import output, refusal, serving
+from tests.samples import light, mosaic
+
+CAMERA = "cameras:\n  a:\n    source: "
+
+
+def config(tmp_path, text):
+    (tmp_path / "polaract.yaml").write_text(text)
+    return tmp_path / "polaract.yaml"
+
+
+def test_values_stay_as_they_were_typed(tmp_path):
+    text = CAMERA + "{Type: GenICam, serial: 0123, producer: x.cti, features: {TriggerMode: Off}}"
+    loaded = read_config(config(tmp_path, f"\ufeffDevice: CPU\r\nlimits:\r\n{text}"))
+    source = loaded.cameras["a"].source
+    assert (source.serial, source.features) == ("0123", {"TriggerMode": "Off"})
+    assert (source.producer, loaded.models) == (tmp_path / "x.cti", tmp_path / "models")
+    assert loaded.device == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("modles: x", "unknown key modles .did you mean models"),
+        ("port: eighty", "port: .*eighty"),
+        ("port: 1\nport: 2", "line 2: port is given twice"),
+        ("- a list", "key: value"),
+        ("cameras:\n\ta: 1", "line 2"),
+        (CAMERA + "{type: webcam}", "cameras.a.source: .*genicam"),
+        (CAMERA + "{type: file}", "cameras.a.source.*path"),
+        (CAMERA + "{type: file, path: x, fsp: 3}", "cameras.a.source.*unknown key fsp"),
+        (CAMERA + "{type: file, path: x, fps: 0}", "cameras.a.source.*fps"),
+        (
+            CAMERA + "{type: file, path: x, cell: [0, 45, 90, 90]}",
+            "cell: expected 0, 45, 90 and 135",
+        ),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, words):
+    with pytest.raises(SettingError, match=f"polaract.yaml.*{words}"):
+        read_config(config(tmp_path, text))
+
+
+def test_check_looks_at_models_and_files(tmp_path, models, data_set):
+    def text(path, model):
+        return (
+            f"models: {models}\n{CAMERA}{{type: file, path: {path}, fps: 20}}\n    model: {model}"
+        )
+
+    def check(text):
+        return "polaract", "check", "--config", config(tmp_path, text)
+
+    assert "is good" in output(*check(text(data_set / "left/0.npy", "blobs")))
+    assert "cameras.a.model" in refusal(*check(text(data_set / "left/0.npy", "other")))
+    assert "gone.npy" in refusal(*check(text("gone.npy", "blobs")))
+    assert "gone.yaml" in refusal("polaract", "check", "--config", "gone.yaml")
+
+
+def test_classify_names_the_file_or_bundle_at_fault(tmp_path, bundle):
+    (tmp_path / "walk.avi").write_text("no video")
+    assert "walk.avi" in refusal("polaract", "classify", tmp_path / "walk.avi", "--model", bundle)
+    assert "model.json" in refusal("polaract", "classify", "x", "--model", tmp_path)
+
+
+def test_inspect_measures_a_region_and_draws(tmp_path):
+    halves = [light(angle, 0.5)[:, None, None] * np.ones((20, 20)) for angle in (20, 110)]
+    cv2.imwrite(tmp_path / "a.png", mosaic(np.dstack(halves)).round().astype(np.uint8))
+    command = "polaract", "inspect", tmp_path / "a.png", "--layout", "mosaic", "--region"
+    found = json.loads(output(*command, "41,1,30,30", "--json", "--picture", tmp_path / "b.png"))
+    assert (found["frames"], found["width"], found["height"], found["saturated"]) == (1, 40, 20, 0)
+    assert (found["aop"], found["dop"]) == pytest.approx((110, 0.5), rel=0.01)
+    assert cv2.imread(tmp_path / "b.png").shape == (480, 1920, 3)
+    assert "beyond" in refusal(*command, "70,0,20,20")
+
+
+def test_bench_times_both_ways(bundle):
+    costs = json.loads(output("polaract", "bench", "--model", bundle, "--json"))
+    assert costs["ratio"] == pytest.approx(costs["window_ms"] / costs["streamed_ms"])
+
+
+def test_the_demo_prints_predictions_beside_the_truth(tmp_path):
+    with serving(tmp_path, None, "--demo") as server:
+        words = server.process.stdout.readline().split()
+        [demo] = server.http.get("/v1/models").json()["models"]
+    assert words[words.index("true:") + 1] == words[words.index("predicted:") + 1]
+    assert (set(demo["labels"]), demo["size"]) == (set(Action), "408x341")
+    assert "only the simulated" in demo["description"]
+
+
+def test_a_worker_imports_no_model_or_web_library():
+    program = "import sys, polaract.cli, polaract.live.worker; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"onnxruntime", "torch", "fastapi", "av", "harvesters"} & set(modules)

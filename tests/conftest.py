@@ -1,0 +1,67 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from polaract_exporter.data.cache import cache_folder
+from tests.needs import need
+from tests.samples import FPS, QUICK, write_data_set
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+USERS_PRETRAINED = cache_folder() / "pretrained"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    if USERS_PRETRAINED.is_dir():
+        (cache / "pretrained").symlink_to(USERS_PRETRAINED)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POLARACT_CACHE", str(cache))
+        patch.delenv("POLARACT_TOKEN", raising=False)
+        patch.delenv("GENICAM_GENTL64_PATH", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("POLARACT_TEST_DATA")
+    need(folder, "POLARACT_TEST_DATA names no folder of real test data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def data_set(tmp_path_factory):
+    return write_data_set(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, data_set):
+    """A folder with `blobs`, a small STP-Net that has learnt which way a blob drifts."""
+    from polaract_exporter.recipe import load_recipe
+    from polaract_exporter.training import Data, train
+
+    folder = tmp_path_factory.mktemp("models")
+    recipe = load_recipe("stpnet", [*QUICK, "epochs=20"])
+    train(recipe, Data(data_set, fps=FPS, test_subjects=["s0"]), folder / "blobs")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bundle(models):
+    return models / "blobs"
+
+
+@pytest.fixture(scope="session")
+def model(bundle):
+    from polaract.recognizers.loading import load
+
+    return load(bundle)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="Run the slow GigE checks in full.")

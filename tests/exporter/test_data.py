@@ -1,0 +1,131 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polaract.clips.reader import Clip
+from polaract.errors import SettingError
+from polaract_exporter.data.examples import Example, read_examples
+from polaract_exporter.data.split import split
+from polaract_exporter.data.windows import Stretch
+
+CLEAN = "path,label,subject,fps,ranges\na/1.npy,walk,ann,12.5,1-5 8-9\nb/2.npy,run,ann,,\n"
+
+
+def manifest(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text, newline="")
+    return read_examples(tmp_path / "m.csv")
+
+
+def test_a_manifest_gives_an_example_for_each_range(tmp_path):
+    found = [(e.clip.path.name, e.label, e.clip.fps, e.span) for e in manifest(tmp_path, CLEAN)]
+    assert found == [
+        ("1.npy", "walk", 12.5, range(0, 5)),
+        ("1.npy", "walk", 12.5, range(7, 9)),
+        ("2.npy", "run", None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace("12.5", "12,5"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "My clips, March\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
+        CLEAN.replace("path,label", '"Path","LABEL"').replace("run,ann", "run,Ann"),
+        CLEAN.replace("/", "\\").replace("1-5 8-9", '"1 \u2013 5, 8-9"'),
+        CLEAN.replace("ranges\n", "ranges,notes\n").replace("8-9", '8-9,"two\nlines"'),
+    ],
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert manifest(tmp_path, text) == manifest(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file,class\na,b", "columns path and label"),
+        (CLEAN.replace("run", ""), "line 3: label"),
+        (CLEAN.replace("1-5", "5-1"), "line 2: ranges"),
+        (CLEAN.replace("12.5", "fast"), "line 2: fps"),
+        (CLEAN.replace("12.5", "12,5"), "line 2: more cells"),
+    ],
+)
+def test_a_wrong_manifest_names_the_line(tmp_path, text, words):
+    with pytest.raises(SettingError, match=words):
+        manifest(tmp_path, text)
+
+
+def test_a_folder_is_read_by_its_labels_without_clutter(tmp_path):
+    for name in [
+        "walk/1.MP4",
+        "walk/2/0.png",
+        "walk/Thumbs.db",
+        "walk/._1.mp4",
+        "__MACOSX/a/1.mp4",
+        "None/3.npy",
+    ]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    found = [(e.label, e.clip.path.name) for e in read_examples(tmp_path)]
+    assert found == [("none", "3.npy"), ("walk", "1.MP4"), ("walk", "2")]
+
+
+def test_humanact12_names_pick_frames_of_phspd(tmp_path):
+    take = tmp_path / "polarization_images" / "subject03_group2_time1"
+    take.mkdir(parents=True)
+    for frame in range(1, 13):
+        for pair, colour in {"0-45": (10 * frame, 60, 0), "90-135": (90, 120, 0)}.items():
+            cv2.imwrite(take / f"polar{pair}_{frame}.jpg", np.full((16, 16, 3), colour, np.uint8))
+    (tmp_path / "HumanAct12").mkdir()
+    (tmp_path / "HumanAct12" / "P03G02R01F0009T0011A0502.npy").touch()
+    [example] = read_examples(tmp_path)
+    assert (example.label, example.subject, example.clip.fps) == ("drink", "subject03", 13)
+    frames = [f for f in example.clip.frames(polarized=True) if f.index in example.span]
+    expected = [[blue, 60, 90, 120] for blue in (90, 100, 110)]
+    assert np.allclose([frame.planes()[:, 8, 8] for frame in frames], expected, atol=3)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.sampled_from("ab"), st.integers(0, 14))),
+    st.integers(0),
+)
+def test_no_subject_or_recording_is_on_both_sides(rows, seed):
+    rows = [(40, "a", 0), (41, "b", 0), *rows]
+    examples = [
+        Example(Clip(Path(str(file))), label, f"s{subject}" if subject else None, range(n, n + 1))
+        for n, (file, label, subject) in enumerate(rows)
+    ]
+    parts = split(examples, [], 0.25, seed)
+    assert len(parts.training) + len(parts.validation) == len(examples)
+    ours, theirs = (
+        {x for e in p for x in (e.clip, e.subject)} for p in (parts.training, parts.validation)
+    )
+    assert ours & theirs <= {None}
+
+
+def test_a_split_that_would_leak_or_lose_a_label_is_refused():
+    rows = [("1", "a", "ann"), ("1", "b", "bob"), ("2", "c", "cy")]
+    examples = [Example(Clip(Path(file)), label, subject) for file, label, subject in rows]
+    for subject, words in {
+        "Ann": "shares a recording",
+        "cy": "clips of c",
+        "di": "ann, bob",
+    }.items():
+        with pytest.raises(SettingError, match=words):
+            split(examples, [subject], 0, 0)
+
+
+def test_a_short_action_is_shown_amid_its_real_surroundings_but_no_other_action():
+    spans = {"other": range(0, 20), "wave": range(40, 50), "next": range(90, 100)}
+    examples = [Example(Clip(Path("a")), label, span=span) for label, span in spans.items()]
+    stretch = Stretch.of(examples[1], examples, np.arange(100), np.arange(100) / 10)
+    windows = np.array([stretch.random(np.random.default_rng(n), 35, 10) for n in range(200)])
+    assert windows.min() == 20
+    assert 70 < windows.max() < 90
+    assert (((windows >= 40) & (windows < 50)).sum(1) >= 8).all()

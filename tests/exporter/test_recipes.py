@@ -1,0 +1,120 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from polaract.clips.reader import Clip
+from polaract.config import Config
+from polaract.errors import ClipError, SettingError
+from polaract.live.service import load_models
+from polaract.polarization.stokes import aop_degrees, dop, stokes
+from polaract.recognizers.classify import classify, frames_for
+from polaract.recognizers.loading import load
+from polaract_exporter.comparison import built_in_lists, compare, read_rows
+from polaract_exporter.pretrained import BACKBONES
+from polaract_exporter.recipe import StpNetRecipe, built_in, load_recipe
+from polaract_exporter.stpnet.augment import mirrored, turned_light
+from polaract_exporter.stpnet.inputs import Motion, derive, shrunk
+from polaract_exporter.stpnet.network import Network
+from polaract_exporter.training import Data, train
+from tests.needs import need_pretrained
+from tests.samples import FPS, QUICK, SPEEDS, blobs, light
+
+TINY = [f"fps={FPS}", "size=32x24", "epochs=1"]
+
+
+def every_network():
+    """Each built-in recipe and row, once, at a tiny size."""
+    rows = read_rows([*built_in(), *built_in_lists()], [], seeds=1)
+    recipes = [row.recipes[0] for row in rows if isinstance(row.recipes[0], StpNetRecipe)]
+    tiny = {"fps": FPS, "size": load_recipe("stpnet", TINY).size, "epochs": 1}
+    unique = {repr(r.model_copy(update=tiny)): r.model_copy(update=tiny) for r in recipes}
+    return list(unique.values())
+
+
+@pytest.fixture(scope="module")
+def masked_data(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("masked"), ["path,label,mask"]
+    mask = np.zeros((37, 12, 16), np.uint8)
+    mask[:, 2:10] = 1
+    np.save(folder / "mask.npy", mask)
+    for label in ("left", "right"):
+        np.save(folder / f"{label}.npy", blobs(label, 37))
+        rows.append(f"{label}.npy,{label},mask.npy")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder
+
+
+@pytest.mark.parametrize("recipe", every_network())
+def test_every_recipe_trains_exports_and_serves(recipe, masked_data, tmp_path):
+    if recipe.backbone:
+        need_pretrained(BACKBONES[recipe.backbone])
+    card = train(recipe, Data(masked_data, fps=FPS), tmp_path / "m")
+    model = load(tmp_path / "m")
+    clip = Clip(masked_data / "left.npy", fps=FPS, mask=masked_data / "mask.npy")
+    answer = classify("m", model, frames_for(card, clip))
+    assert sum(answer.scores.values()) == pytest.approx(1)
+    assert card.results["export_difference"] < 1e-3
+    if recipe.mask == "supplied":
+        with pytest.raises(ClipError, match="trained on masked frames"):
+            frames_for(card, Clip(clip.path, fps=FPS))
+        cameras = {"a": {"source": {"type": "simulated"}, "model": "m"}}
+        with pytest.raises(SettingError, match="needs masks"):
+            load_models(Config(models=tmp_path, cameras=cameras))
+    shutil.rmtree(tmp_path / "m")
+
+
+def test_a_mask_blacks_out_the_background(masked_data):
+    clip = Clip(masked_data / "left.npy", fps=FPS, mask=masked_data / "mask.npy")
+    expected = blobs("left", 37)[0] * ((np.arange(24) >= 4) & (np.arange(24) < 20))[:, None]
+    assert np.array_equal(next(clip.frames(polarized=True)).planes(), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "millions"),
+    [("n-s", "raw", 0.59), ("n-st", "raw", 1.75), ("n-st", "raw|stokes|pol", 5.25)],
+)
+def test_the_baselines_have_the_papers_parameter_counts(name, inputs, millions):
+    network = Network(load_recipe(name, [f"inputs={inputs}"]), labels=7)
+    assert round(sum(p.numel() for p in network.parameters()) / 1e6, 2) == millions
+
+
+def test_the_pol_input_is_angle_degree_and_intensity():
+    planes = torch.tensor(light(60, 0.4, 1)).view(1, 4, 1, 1)
+    assert derive(planes, "pol").flatten().tolist() == pytest.approx([60 / 90, 0.4, 2], abs=1e-3)
+
+
+@pytest.mark.parametrize("shows_in", ["intensity", "polarization"])
+def test_flow_finds_a_known_shift(shows_in):
+    def frame(right, down):
+        y, x = np.mgrid[:60, :60]
+        blob = np.exp(-((x - 30 - right) ** 2 + (y - 30 - down) ** 2) / 12)
+        change = np.ones(4) if shows_in == "intensity" else light(20, 0.5, 1) - 1
+        return motion(shrunk(torch.tensor(1 + change[:, None, None] * blob).float()[None], 1))
+
+    motion = Motion(["stokes"], [1])
+    flow = motion.flow(frame(0, 0), frame(0.5, -0.25))[0]
+    found = 2 * torch.atanh(flow[:, 30, 30] - flow[:, 0, 0])
+    assert found.tolist() == pytest.approx([0.5, -0.25], abs=0.06)
+
+
+def test_augmented_light_is_physical():
+    planes = light(30, 0.5).astype(np.float32)
+    turned, flipped = turned_light(20) @ planes, mirrored(planes.reshape(1, 1, 1, 4)).ravel()
+    assert (aop_degrees(stokes(turned)), dop(stokes(turned))) == pytest.approx((50, 0.5), abs=1e-3)
+    assert aop_degrees(stokes(flipped)) == pytest.approx(150, abs=1e-3)
+
+
+def test_compare_tables_its_rows_and_keeps_finished_runs(data_set, tmp_path):
+    (tmp_path / "list.yaml").write_text("rows: [{name: a|b, recipe: stpnet, set: [inputs=raw]}]")
+    rows = read_rows([str(tmp_path / "list.yaml")], [*QUICK, "epochs=1"], seeds=2)
+    data = Data(data_set, fps=FPS, test_subjects=["s0"])
+    table = compare(rows, data, tmp_path / "out")
+    assert table.splitlines()[2].startswith("| a\\|b | 0.00 M | ")
+    assert "±" in (tmp_path / "out" / "table.md").read_text()
+    written = [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("out/*/step.onnx"))]
+    assert compare(rows, data, tmp_path / "out") == table
+    assert [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("out/*/step.onnx"))] == written
+    assert len(written) == 2
+    assert set(load(next(tmp_path.glob("out/*1"))).card.labels) == set(SPEEDS)

@@ -1,0 +1,97 @@
+import csv
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from polaract import SHIPPED_MODELS
+from polaract.clips.reader import Clip
+from polaract.errors import BundleError
+from polaract.recognizers.classify import classify, frames_for
+from polaract.recognizers.loading import load
+from polaract_exporter.data.examples import Example, read_examples
+from polaract_exporter.evaluation import Evaluation, evaluate
+from polaract_exporter.importing import import_model
+from polaract_exporter.onnx_export import write_onnx
+from polaract_exporter.report import as_html
+from polaract_exporter.stpnet.export import load_network
+from polaract_exporter.stpnet.gradcam import explain
+from tests.programs import output, refusal
+from tests.samples import FPS, blobs
+
+
+@given(st.integers(0))
+def test_figures_match_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    truths = np.concatenate([[0, 1, 2], rng.integers(3, size=20)])
+    scores = (rng.random((23, 4)) + 0.4 * np.eye(4)[truths]).round(1)
+    found, answers = (
+        Evaluation(list("abcd"), [None] * 23, truths, scores).summary(),
+        scores.argmax(1),
+    )
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truths, answers, labels=[0, 1, 2], average="macro", zero_division=0
+    )
+    average = metrics.average_precision_score(np.eye(3)[truths], scores[:, :3])
+    keys = "top1", "macro_accuracy", "macro_precision", "f1", "mean_average_precision"
+    expected = metrics.accuracy_score(truths, answers), recall, precision, f1, average
+    assert [found[key] for key in keys] == pytest.approx(expected)
+    wilson = binomtest(int((truths == answers).sum()), 23).proportion_ci(method="wilson")
+    assert found["intervals"]["top1"] == pytest.approx(wilson, abs=1e-6)
+
+
+def test_the_report_lists_wrong_clips_as_text():
+    examples = [Example(Clip("<b>.mkv"), "<i>"), Example(Clip("fine.mkv"), "run")]
+    evaluation = Evaluation(["<i>", "run"], examples, np.array([0, 1]), np.array([[0, 1], [0, 1]]))
+    page = as_html("<m>", evaluation.details())
+    assert "&lt;b&gt;.mkv" in page
+    assert not any(text in page for text in ("fine.mkv", "<b>", "<i>", "<m>"))
+
+
+def test_grad_cam_is_hottest_on_the_blob(bundle, tmp_path):
+    np.save(tmp_path / "clip.npy", clip := blobs("right", seed=3))
+    network, card = load_network(bundle)
+    found = explain(network, card, frames_for(card, Clip(tmp_path / "clip.npy", fps=FPS)), layer=1)
+    time, y, x = np.unravel_index(found.heat.argmax(), found.heat.shape)
+    assert (found.label, clip[time, :, y, x].mean() > 58) == ("right", True)
+    arguments = tmp_path / "clip.npy", "--fps", FPS, "--out", tmp_path / "cam.png"
+    output("polaract-exporter", "explain", bundle, *arguments)
+    assert cv2.imread(tmp_path / "cam.png").shape == (720, 1280, 3)
+
+
+class Foreign(torch.nn.Module):
+    """Reads (N, T, H, W, 3) from 0 to 255, and gives logits."""
+
+    def forward(self, x):
+        return torch.stack([x[:, 0, 5, 7, 0], x[:, 3, 2, 1, 2]], 1) / 50
+
+
+def test_an_imported_model_gets_its_own_axes_and_scale(tmp_path):
+    write_onnx(Foreign(), {"x": torch.ones(1, 4, 24, 32, 3)}, ["y"], path := tmp_path / "own.onnx")
+    card = import_model(path, tmp_path / "m", ["a", "b"], FPS, "intensity", "NTHWC", peak=255)
+    np.save(tmp_path / "clip.npy", clip := blobs("left", 4))
+    answer = classify(
+        "m", load(tmp_path / "m"), frames_for(card, Clip(tmp_path / "clip.npy", fps=FPS))
+    )
+    grey = clip.mean(1) / clip.max((1, 2, 3))[:, None, None] * 255
+    expected = Foreign()(torch.tensor(grey)[None, ..., None].expand(-1, -1, -1, -1, 3)).softmax(1)
+    assert list(answer.scores.values()) == pytest.approx(expected[0].tolist(), abs=1e-4)
+
+    with pytest.raises(BundleError, match="3 labels"):
+        import_model(path, tmp_path / "n", ["a", "b", "c"], FPS, "intensity", "NTHWC", 255)
+    arguments = "--out", tmp_path / "n", "--labels", "a,b", "--fps", 5, "--peak", 1
+    assert "--axes" in refusal("polaract-exporter", "import", path, *arguments, "--axes", "NTHWC")
+    assert not (tmp_path / "n").exists()
+
+
+def test_the_demo_knows_freshly_simulated_clips(tmp_path):
+    output("polaract-exporter", "simulate", "--out", tmp_path, "--clips", 1, "--seed", 321)
+    rows = list(csv.DictReader((tmp_path / "manifest.csv").read_text().splitlines()))
+    assert len({row["label"] for row in rows}) == 8
+    assert evaluate(SHIPPED_MODELS / "demo", read_examples(tmp_path)).summary()["top1"] >= 7 / 8
+    assert "not empty" in refusal("polaract-exporter", "simulate", "--out", tmp_path)

@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from polaract.clips.reader import Clip
+from polaract.errors import BundleError, ClipError, SettingError
+from polaract.recognizers.bundle import read_card
+from polaract.recognizers.classify import classify, frames_for
+from polaract.recognizers.loading import load
+from polaract_exporter.calibration import fit_temperature
+from polaract_exporter.recipe import load_recipe
+from polaract_exporter.stpnet import fitting, step
+from polaract_exporter.training import Data, train
+from tests.programs import output, refusal
+from tests.samples import FPS, QUICK, SPEEDS, blobs
+
+
+def quickly(data, out, *settings, start=None, **options):
+    recipe = load_recipe("stpnet", [*QUICK, "epochs=2", *settings])
+    return train(recipe, Data(data, fps=FPS, **options), out, start)
+
+
+def same_weights(a, b):
+    ours, theirs = (load_file(bundle / "weights.safetensors") for bundle in (a, b))
+    return all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def test_a_bundle_tells_how_it_was_trained_and_what_it_scored(bundle, data_set):
+    card = read_card(bundle)
+    subjects = card.training["subjects"]
+    assert subjects["test"] == ["s0"]
+    assert sorted(subjects["training"] + subjects["validation"]) == ["s1", "s2", "s3", "s4", "s5"]
+    assert card.results["test"]["top1"] == 1
+    command = "polaract-exporter", "evaluate", bundle, "--data", data_set, "--fps", FPS
+    printed = json.loads(output(*command, "--subjects", "S0", "--json"))
+    assert [printed[key] for key in ("clips", "top1", "macro_accuracy", "f1")] == [3, 1, 1, 1]
+
+
+def test_an_interrupted_run_resumes_to_the_weights_that_its_seed_gives(
+    data_set, tmp_path, monkeypatch
+):
+    quickly(data_set, tmp_path / "whole")
+    learn, steps = fitting.Trainer._learn, []
+
+    def interrupted(self, *arguments):
+        steps.append(arguments[-2])
+        if steps == [0, 1, 2, 3]:
+            raise KeyboardInterrupt
+        learn(self, *arguments)
+
+    monkeypatch.setattr(fitting, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(fitting.Trainer, "_learn", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        quickly(data_set, tmp_path / "resumed")
+    assert [path.name for path in tmp_path.iterdir()] == ["whole"]
+    quickly(data_set, tmp_path / "resumed")
+    assert steps == [0, 1, 2, 3, 3, 4]
+    assert same_weights(tmp_path / "whole", tmp_path / "resumed")
+    quickly(data_set, tmp_path / "resumed", "seed=1")
+    assert not same_weights(tmp_path / "whole", tmp_path / "resumed")
+
+
+def test_graphs_that_disagree_leave_the_old_bundle_as_it_was(
+    data_set, bundle, tmp_path, monkeypatch
+):
+    old = shutil.copytree(bundle, tmp_path / "old")
+    (old / "notes.txt").write_text("mine")
+    with monkeypatch.context() as patch:
+        forward = step.StepBlock.forward
+        patch.setattr(step.StepBlock, "forward", lambda *arguments: 3 * forward(*arguments))
+        with pytest.raises(BundleError, match=r"step\.onnx differs"):
+            quickly(data_set, old, start=bundle)
+    assert same_weights(old, bundle)
+    assert list(tmp_path.iterdir()) == [old]
+    quickly(data_set, old)
+    assert not same_weights(old, bundle)
+    assert (old / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_that_is_no_bundle_is_never_replaced(data_set):
+    with pytest.raises(SettingError, match="is no bundle"):
+        quickly(data_set, data_set)
+
+
+def test_every_unreadable_file_is_named_before_training(data_set, tmp_path):
+    data = shutil.copytree(data_set, tmp_path / "data")
+    (data / "left/1.npy").write_text("broken")
+    (data / "right/2.npy").unlink()
+    with pytest.raises(ClipError, match=r"(?s)2 of 18.*left/1\.npy.*right/2\.npy"):
+        quickly(data, tmp_path / "out")
+
+
+def test_starting_from_a_bundle_keeps_what_it_knew(data_set, bundle, tmp_path):
+    fewer = tmp_path / "fewer.csv"
+    rows = [f"{data_set}/{x}/{n}.npy,{x},s{n}" for x in ("none", "right") for n in range(6)]
+    fewer.write_text("\n".join(["path,label,subject", *rows]))
+    card = quickly(fewer, tmp_path / "a", "learning_rate=1e-9", start=bundle, test_subjects=["s0"])
+    old, new = (
+        load_file(b / "weights.safetensors")["output.weight"] for b in (bundle, tmp_path / "a")
+    )
+    assert torch.allclose(new, old[1:], atol=1e-5)
+    assert card.results["test"]["top1"] == 1
+    with pytest.raises(SettingError, match="layers differ"):
+        quickly(fewer, tmp_path / "b", "layers=[{filters: 4}]", start=bundle)
+
+
+def test_plain_video_makes_a_model_that_needs_no_layout(tmp_path):
+    for label in SPEEDS:
+        (tmp_path / "data" / label).mkdir(parents=True)
+        np.save(tmp_path / "data" / label / "0.npy", blobs(label)[:, 0])
+    command = "polaract-exporter", "train", "stpnet", "--data", tmp_path / "data", "--fps", FPS
+    command += ("--out", tmp_path / "out", *(f"--set={x}" for x in [*QUICK, "epochs=1"]))
+    assert "give layout" in refusal(*command)
+    output(*command, "--layout", "intensity")
+    model, clip = load(tmp_path / "out"), Clip(tmp_path / "data/left/0.npy", fps=FPS)
+    assert set(classify("m", model, frames_for(model.card, clip)).scores) == set(SPEEDS)
+
+
+def test_export_makes_the_graphs_anew(bundle, data_set, tmp_path):
+    arguments = "--data", data_set, "--fps", FPS, "--out", tmp_path / "again"
+    output("polaract-exporter", "export", bundle, *arguments)
+    assert (tmp_path / "again/step.onnx").read_bytes() == (bundle / "step.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("size=96", "size: expected"),
+        ("fsp=3", "did you mean fps"),
+        ("frames=5", "frames"),
+        ("x", "KEY"),
+    ],
+)
+def test_a_wrong_setting_is_named(setting, words):
+    with pytest.raises(SettingError, match=words):
+        load_recipe("stpnet", [setting])
+
+
+def test_calibration_finds_a_known_overconfidence():
+    generator = torch.Generator().manual_seed(0)
+    honest = 2 * torch.randn(3000, 4, generator=generator)
+    targets = torch.multinomial(honest.softmax(1), 1, generator=generator)[:, 0]
+    assert fit_temperature(list(3 * honest[:, None]), targets) == pytest.approx(3, rel=0.1)
+
+
+def test_a_few_right_answers_give_no_certainty():
+    logits = 5 * torch.eye(3)
+    temperature = fit_temperature(list(logits[:, None]), torch.arange(3))
+    assert (logits / temperature).softmax(1).max() == pytest.approx(0.8, abs=0.02)

@@ -1,0 +1,47 @@
+from polaract.live.health import Health
+from polaract.live.messages import CameraReport
+from polaract.live.reports import Arrival
+from polaract.polarization.layouts import Layout
+from polaract.sources.source import Pause
+
+
+def streaming(camera_fps=10):
+    health = Health(CameraReport(id="a", source="file", model="m"), model_fps=10)
+    for index in range(5):
+        health.arrived(arrival(index / camera_fps), index / camera_fps)
+    assert health.report.state == "warming_up"
+    health.predicted(1, took_s=0.01)
+    assert health.report.state == "streaming"
+    return health
+
+
+def arrival(time_s, after_gap=False):
+    return Arrival(time_s, Layout.MOSAIC, after_gap, [], 0)
+
+
+def test_frames_without_results_are_not_fresh():
+    health = streaming()
+    assert health.fresh(2)
+    health.arrived(arrival(20), 20)
+    assert not health.fresh(20)
+
+
+def test_a_gap_means_warming_up_again():
+    health = streaming()
+    health.arrived(arrival(2, after_gap=True), 2)
+    assert (health.report.state, health.report.gaps, health.fresh(2)) == ("warming_up", 1, False)
+
+
+def test_a_slow_camera_says_so():
+    assert streaming().report.cause is None
+    assert "too slow for its model, which needs 10 fps" in streaming(camera_fps=5).report.cause
+
+
+def test_only_incomplete_frames_mean_offline_until_a_whole_one():
+    health = streaming()
+    health.paused(Pause.INCOMPLETE, 1)
+    assert (health.report.state, "MTU" in health.report.cause) == ("streaming", True)
+    health.paused(Pause.INCOMPLETE, 4)
+    assert (health.report.state, health.report.frames_lost) == ("offline", 2)
+    health.arrived(arrival(4.1, after_gap=True), 4.1)
+    assert health.report.state == "warming_up"

@@ -1,0 +1,92 @@
+from collections import deque
+from types import SimpleNamespace
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polaract.clips.frame import Frame
+from polaract.live.ring import Ring
+from polaract.live.scheduler import Scheduler, ring_for
+from polaract.live.worker import Picker
+from polaract.polarization.layouts import Layout
+from polaract.polarization.reduce import Size
+
+SIZE = Size(2, 1)
+
+
+class Reader:
+    """A recognizer whose verdict is the frame numbers that it read from its window's pixels."""
+
+    def __init__(self, streams=True):
+        self.card = SimpleNamespace(frames=5, fps=10, size=SIZE, streams=streams)
+        self.hop = 1 if streams else 5
+
+    def stream(self):
+        seen = deque(maxlen=5)
+        return SimpleNamespace(update=lambda x: seen.append(x[0, 0, 0]), verdict=lambda: list(seen))
+
+
+def numbered(index, time_s):
+    return Frame(index, time_s, lambda: np.array([[[index], [65535]]]), Layout.INTENSITY)
+
+
+def rigged(streams=True):
+    reader = Reader(streams)
+    ring = ring_for(reader.card)
+    return Picker(ring, 10), Scheduler(reader, ring)
+
+
+@given(st.integers(1, 6), st.lists(st.integers(0, 8), max_size=40))
+def test_the_ring_gives_a_frame_whole_or_not_at_all(slots, lags):
+    ring = Ring(SIZE, slots)
+    for lag in lags:
+        newest = ring.write(np.full((4, 1, 2), ring._begun.value, np.uint16))
+        if (number := newest - lag) >= 0:
+            frame = ring.read(number)
+            assert frame is None if lag >= slots else (frame == number).all()
+
+
+@given(st.lists(st.sampled_from([0.04] * 12 + [0.08, 0.29, 0.31, 2]), max_size=200))
+def test_no_window_spans_a_gap_and_none_is_left_out(steps_s):
+    picker, scheduler = rigged()
+    times_s, run, windows, due = np.cumsum([0, *steps_s]), 0, [], 0
+    for index, time_s in enumerate(times_s):
+        arrival = picker.update(numbered(index, time_s))
+        if arrival.after_gap:
+            scheduler.reset()
+            run = 0
+        due += sum(run + count >= 5 for count in range(1, len(arrival.picks) + 1))
+        run += len(arrival.picks)
+        windows += scheduler.update(arrival.picks)
+    assert (len(windows), scheduler.skipped) == (due, 0)
+    for window in windows:
+        first, last = window.first.index, window.last.index
+        assert (window.verdict[0], window.verdict[-1]) == (first, last)
+        assert np.diff(times_s[first : last + 1]).max() < 0.3
+
+
+@given(st.booleans(), st.lists(st.integers(1, 25), min_size=1, max_size=30))
+def test_a_slow_model_costs_whole_windows_and_each_is_counted(streams, backlogs):
+    picker, scheduler = rigged(streams)
+    count, windows = 0, []
+    for backlog in backlogs:
+        arrivals = [picker.update(numbered(i, i / 10)) for i in range(count, count + backlog)]
+        count += backlog
+        windows += scheduler.update([pick for arrival in arrivals for pick in arrival.picks])
+        assert streams or count < 5 or windows[-1].last.index == count - 1
+    assert len(windows) + scheduler.skipped == max(count - 4, 0)
+    for window in windows:
+        assert window.verdict == list(range(window.first.index, window.last.index + 1))
+
+
+def test_only_picked_frames_are_unpacked():
+    picker, unpacked = rigged()[0], set()
+    for index in range(100):
+
+        def pixels(index=index):
+            unpacked.add(index)
+            return np.ones((1, 2, 1))
+
+        picker.update(Frame(index, index / 100, pixels, Layout.INTENSITY))
+    assert unpacked == set(range(0, 100, 10))

@@ -1,0 +1,82 @@
+import csv
+
+import numpy as np
+import polanalyser
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polaract.clips.reader import Clip
+from polaract.commands.inspect import Region, inspect
+from polaract.polarization.layouts import SONY_CELL, Layout, shifted, split, tiled
+from polaract.polarization.reduce import Size, reduce
+from polaract.polarization.stokes import aop_degrees, dop, stokes
+from polaract.polarization.views import View, overview, render
+from tests.samples import blobs, light, mosaic
+
+PLANES = blobs("left")[0]
+
+
+def test_a_mosaic_splits_into_its_angles():
+    assert np.array_equal(split(mosaic(PLANES)[..., None], Layout.MOSAIC), PLANES)
+
+
+def test_a_quad_has_its_tiles_where_the_cell_has_its_pixels():
+    picture = np.block([[PLANES[2], PLANES[1]], [PLANES[3], PLANES[0]]])
+    assert np.array_equal(tiled(PLANES), picture)
+    assert np.array_equal(split(picture[..., None], Layout.QUAD), PLANES)
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(True, False), (False, True), (True, True)])
+def test_mirrored_and_offset_mosaics_keep_their_angles(columns, rows):
+    whole = mosaic(np.broadcast_to(light(30, 0.5)[:, None, None], (4, 6, 6)))
+    cell = shifted(SONY_CELL, columns=columns, rows=rows)
+    for picture in whole[:: -1 if rows else 1, :: -1 if columns else 1], whole[rows:, columns:]:
+        planes = split(picture[..., None], Layout.MOSAIC, cell)
+        assert aop_degrees(stokes(planes)) == pytest.approx(30)
+
+
+def test_a_colour_mosaic_loses_its_bayer_pattern():
+    gains = np.tile([[0.4, 1.0], [1.0, 0.2]], (4, 4))
+    planes = split(mosaic(light(70, 0.3)[:, None, None] * gains)[..., None], Layout.COLOR_MOSAIC)
+    assert np.allclose(planes, 0.65 * light(70, 0.3)[:, None, None])
+
+
+def test_stokes_values_match_polanalyser():
+    planes = np.random.default_rng(0).uniform(50, 200, (4, 8, 8))
+    reference = polanalyser.calcLinearStokes(list(planes), np.radians([0, 45, 90, 135]))
+    assert np.allclose(np.moveaxis(stokes(planes), 0, 2), reference)
+    assert np.allclose(dop(stokes(planes)), polanalyser.cvtStokesToDoLP(reference))
+    assert np.allclose(
+        aop_degrees(stokes(planes)), np.degrees(polanalyser.cvtStokesToAoLP(reference))
+    )
+
+
+@given(st.integers(-30, 30), st.sampled_from([np.float32, np.float64]))
+def test_reducing_forgets_the_scale(exponent, dtype):
+    scaled = reduce((PLANES * 10.0**exponent).astype(dtype), Size(12, 10)).astype(int)
+    assert abs(scaled - reduce(PLANES, Size(12, 10))).max() <= 1
+
+
+def test_reducing_averages_by_area():
+    means = PLANES.reshape(4, 6, 4, 8, 4).mean((2, 4))
+    assert np.allclose(reduce(PLANES, Size(8, 6)), means / means.max() * 65535, atol=1)
+
+
+def test_black_frames_stay_finite():
+    black = np.zeros((4, 8, 8), np.uint8)
+    assert not reduce(black, Size(4, 4)).any()
+    assert not dop(stokes(black)).any()
+    assert not render(black, View.AOP).any()
+    assert overview(black).shape == (960, 1920, 3)
+
+
+def test_real_cameras_regions_are_measured_right(real_data):
+    folder = real_data / "polarization"
+    rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
+    assert len(rows) > 30
+    for row in rows:
+        region = Region(*(int(row[key]) for key in "xywh"))
+        found, _ = inspect(Clip(folder / row["path"], Layout(row["layout"])), region)
+        assert abs((found.aop - float(row["aop"]) + 90) % 180 - 90) < 1.5, row
+        assert found.dop == pytest.approx(float(row["dop"]), abs=0.04), row

@@ -1,0 +1,129 @@
+import json
+import shutil
+from itertools import islice
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from polaract import SHIPPED_MODELS
+from polaract.clips.reader import Clip
+from polaract.config import SimulatedSource
+from polaract.errors import BundleError, SettingError
+from polaract.polarization.reduce import reduce
+from polaract.recognizers.bundle import find_bundles
+from polaract.recognizers.classify import classify, frames_for
+from polaract.recognizers.loading import load
+from polaract.recognizers.session import usable_cores
+from polaract.sources.simulated.feed import frames
+from tests.samples import FPS, SPEEDS, blobs
+
+
+def whole_window(bundle):
+    session = onnxruntime.InferenceSession(bundle / "window.onnx")
+    return lambda run: session.run(None, {"window": np.stack(run, 1, dtype="f4")[None]})[0][0]
+
+
+def posted(model, tmp_path, clip):
+    np.save(tmp_path / "clip.npy", clip)
+    return classify("m", model, frames_for(model.card, Clip(tmp_path / "clip.npy", fps=FPS)))
+
+
+def test_streaming_equals_the_whole_window_for_thousands_of_frames(bundle, model):
+    labels = list(SPEEDS) * 40
+    run = np.concatenate([blobs(label, 27, seed) for seed, label in enumerate(labels)])
+    reference, stream, seen = whole_window(bundle), model.stream(), set()
+    for count, frame in enumerate(run, 1):
+        stream.update(reduce(frame, model.card.size))
+        if count >= 35 and count % 7 == 0:
+            verdict = stream.verdict()
+            assert np.allclose(
+                list(verdict.scores.values()), reference(run[count - 35 : count]), atol=1e-3
+            )
+            seen.add(verdict.label)
+    assert count > 3000
+    assert {"left", "right"} <= seen
+
+
+def test_the_demo_streams_exactly_too():
+    demo = load(SHIPPED_MODELS / "demo")
+    scene = frames(SimulatedSource(type="simulated", seed=11, fps=4.5))
+    run, stream = [reduce(f.planes(), demo.card.size) for f in islice(scene, 45)], demo.stream()
+    for frame in run:
+        stream.update(frame)
+    expected = whole_window(SHIPPED_MODELS / "demo")(run[-35:])
+    assert np.allclose(list(stream.verdict().scores.values()), expected, atol=1e-3)
+
+
+def test_the_window_graph_is_static_but_for_the_batch(bundle):
+    session = onnxruntime.InferenceSession(bundle / "window.onnx")
+    [window] = session.get_inputs()
+    assert (window.shape, window.type) == (["batch", 4, 35, 24, 32], "tensor(float)")
+    batch = np.stack([blobs("left"), blobs("right")], dtype="f4").swapaxes(1, 2)
+    assert session.run(None, {"window": batch})[0].argmax(1).tolist() == [0, 2]
+
+
+def test_a_short_clip_repeats(model, tmp_path):
+    short = blobs("left", 12)
+    answer = posted(model, tmp_path, short)
+    assert answer.timeline is None
+    assert answer.scores == pytest.approx(posted(model, tmp_path, short[np.arange(35) % 12]).scores)
+
+
+def test_a_long_clip_gets_a_timeline(model, tmp_path):
+    clip = np.concatenate([blobs("left", 40), blobs("right", 60)])
+    answer = posted(model, tmp_path, clip)
+    first, last = answer.timeline[0], answer.timeline[-1]
+    assert len(answer.timeline) == 66
+    assert (first.label, first.first_frame, first.last_frame) == ("left", 0, 34)
+    assert (last.label, last.start_s, last.end_s) == ("right", 65 / FPS, 99 / FPS)
+    assert last.scores == pytest.approx(posted(model, tmp_path, clip[65:]).scores, abs=1e-5)
+    assert answer.score == pytest.approx(np.mean([s.scores[answer.label] for s in answer.timeline]))
+
+
+def test_black_frames_give_finite_scores(model, tmp_path):
+    clip = blobs("left")
+    clip[10:20] = 0
+    assert sum(posted(model, tmp_path, clip).scores.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"format_version": 99}, "upgrade polaract"),
+        ({"size": "64x48"}, "shapes"),
+        ({"labels": ["a", "b"]}, "shapes"),
+        ({"fps": 0}, "fps"),
+    ],
+)
+def test_a_wrong_card_is_refused(bundle, tmp_path, change, words):
+    card = shutil.copytree(bundle, tmp_path / "copy") / "model.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | change))
+    with pytest.raises(BundleError, match=words):
+        load(card.parent)
+
+
+def test_a_damaged_graph_is_named(bundle, tmp_path):
+    (shutil.copytree(bundle, tmp_path / "copy") / "step.onnx").write_bytes(b"half")
+    with pytest.raises(BundleError, match=r"step\.onnx"):
+        load(tmp_path / "copy")
+
+
+def test_only_finished_bundles_are_found(bundle, tmp_path):
+    shutil.copytree(bundle, tmp_path / "done")
+    shutil.copytree(bundle, tmp_path / ".draft")
+    (tmp_path / "recipes").mkdir()
+    assert list(find_bundles(tmp_path)) == ["done"]
+
+
+def test_cuda_is_never_silently_the_cpu(bundle, model):
+    if model.device == "cuda":
+        assert load(bundle, "cuda").device == "cuda"
+    else:
+        with pytest.raises(SettingError, match="can't use a GPU"):
+            load(bundle, "cuda")
+
+
+def test_a_containers_quota_bounds_the_cores(tmp_path):
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    assert usable_cores(tmp_path / "cpu.max") == 1
