@@ -1,6 +1,7 @@
 """The `polaract-exporter` command. torch is slow to import, so commands import late."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -106,6 +107,8 @@ def export(
     network, card = load_network(bundle)
     examples = read_examples(data, layout, fps, card.cell)
     with drafted(out or bundle) as draft:
+        for part in (name for name in card.parts if name.endswith(".onnx")):
+            shutil.copyfile(bundle / part, draft / part)
         card.results["export_difference"] = export(network, card, examples, draft)
         write_card(draft, card)
     print(f"Wrote {out or bundle}, within {card.results['export_difference']:.1g} of torch")
@@ -127,14 +130,13 @@ def explain(
     from polaract.clips.reader import Clip
     from polaract.polarization.views import png
     from polaract.recognizers.classify import frames_for
-    from polaract_exporter.stpnet.export import load_network
-    from polaract_exporter.stpnet.gradcam import explain
+    from polaract_exporter.explaining import explain
 
-    network, card = load_network(bundle)
+    card = read_card(bundle)
     source = Clip(clip, layout, fps, parse_cell(cell) if cell else card.cell, mask=mask)
-    explanation = explain(network, card, frames_for(card, source), label, layer)
-    out.write_bytes(png(explanation.picture()))
-    print(f"Wrote {out}: {explanation.label}, {explanation.score:.0%}")
+    found, picture = explain(bundle, card, frames_for(card, source), label, layer)
+    out.write_bytes(png(picture))
+    print(f"Wrote {out}: {found}")
 
 
 @app.command()
@@ -191,6 +193,15 @@ def simulate(
 
     Simulation(out, seed, parse_size(size), glass, rooms).write(clips)
     print(f"Wrote {8 * clips} simulated clips to {out}")
+
+
+@app.command()
+def fetch() -> None:
+    """Download all pretrained parts now, for work without a network."""
+    from polaract_exporter.pretrained import PARTS
+
+    for part in PARTS:
+        print(part.fetch())
 
 
 def main() -> None:

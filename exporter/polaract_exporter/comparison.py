@@ -14,7 +14,7 @@ from polaract_exporter.bundling import write_card
 from polaract_exporter.data.cache import fingerprint
 from polaract_exporter.data.examples import read_examples
 from polaract_exporter.progress import console
-from polaract_exporter.recipe import RECIPES, StpNetRecipe, built_in, load_recipe
+from polaract_exporter.recipe import RECIPES, AnyRecipe, built_in, load_recipe
 from polaract_exporter.report import TITLES
 from polaract_exporter.training import Data, train
 
@@ -34,7 +34,7 @@ class Listing(Settings):
 @dataclass(frozen=True)
 class Row:
     name: str
-    recipes: list[StpNetRecipe]  # One for each seed.
+    recipes: list[AnyRecipe]  # One for each seed.
 
 
 def built_in_lists() -> list[str]:
@@ -80,7 +80,7 @@ def compare(rows: list[Row], data: Data, out: Path) -> str:
     return "\n".join(lines)
 
 
-def _run(recipe: StpNetRecipe, data: Data, bundle: Path, key: str) -> Card:
+def _run(recipe: AnyRecipe, data: Data, bundle: Path, key: str) -> Card:
     if (bundle / CARD).exists() and (card := read_card(bundle)).training.get("run") == key:
         return card
     card = train(recipe, data, bundle)

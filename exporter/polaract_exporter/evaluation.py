@@ -1,6 +1,5 @@
 """Scoring a bundle on labelled clips, with the code that serves it."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.clips.reader import Clip
 from polaract.errors import SettingError
-from polaract.recognizers.classify import classify
+from polaract.recognizers.actar.recognizer import ActAR
+from polaract.recognizers.classify import classify, mean_of
 from polaract.recognizers.loading import load
 from polaract_exporter import measures
+from polaract_exporter.actar.sightings import Sightings, windows_of
 from polaract_exporter.data.cache import for_each
 from polaract_exporter.data.examples import Example
 
@@ -62,19 +62,16 @@ def evaluate(bundle: Path, examples: list[Example]) -> Evaluation:
     places = {label.casefold(): place for place, label in enumerate(card.labels)}
     if unknown := sorted({e.label for e in examples if e.label.casefold() not in places}):
         raise SettingError(f"the model doesn't know the labels {', '.join(unknown)}")
-    by_file = defaultdict(list)
-    for example in examples:
-        by_file[example.clip].append(example)
 
     def scores_of(example: Example) -> list[float]:
-        scores = classify(bundle.name, recognizer, example.frames(card)).scores
+        if isinstance(recognizer, ActAR):  # From its cache, which training and earlier runs share.
+            moments = Sightings(recognizer.eyes, card).moments(example)
+            windows = windows_of(moments, card.frames, recognizer.hop)
+            scores = mean_of([recognizer.judge(window) for window in windows]).scores
+        else:
+            scores = classify(bundle.name, recognizer, example.frames(card)).scores
         return [scores[label] for label in card.labels]
 
-    def score_file(clip: Clip) -> dict[Example, list[float]]:
-        return {example: scores_of(example) for example in by_file[clip]}
-
-    scored = for_each(by_file, score_file, "Evaluating")
+    scored = for_each(examples, scores_of, "Evaluating")
     truths = np.array([places[example.label.casefold()] for example in examples])
-    return Evaluation(
-        card.labels, examples, truths, np.array([scored[e.clip][e] for e in examples])
-    )
+    return Evaluation(card.labels, examples, truths, np.array([scored[e] for e in examples]))

@@ -10,10 +10,12 @@ from polaract import SHIPPED_MODELS
 from polaract.errors import SettingError
 from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.reduce import Size
+from polaract.recognizers.actar.evidence import Method
 from polaract.recognizers.bundle import Sampling
 from polaract.settings import (
     CellOrder,
     Count,
+    Location,
     Lowercase,
     Positive,
     Settings,
@@ -59,7 +61,7 @@ class Layer(Settings):
 class StpNetRecipe(Recipe):
     kind: Literal["stpnet"] = "stpnet"
     sampling: Annotated[Sampling, Lowercase] = "centre"
-    mask: Annotated[Literal["none", "supplied"], Lowercase] = "none"
+    mask: Annotated[Literal["none", "supplied", "person"], Lowercase] = "none"
     inputs: Annotated[list[list[Input]], BeforeValidator(_branches)] = [["raw"]]
     shrink_to: Count | None = None
     flow_scales: list[Count] = []
@@ -103,11 +105,34 @@ class StpNetRecipe(Recipe):
         return max(round(self.size.width / (self.shrink_to or self.size.width)), 1)
 
 
+class ActarRecipe(Recipe, Method):
+    kind: Literal["actar"]
+    frames: Annotated[int, Field(ge=3, le=1000)] = 35
+    fps: Annotated[Positive, Field(le=1000)] = 10
+    size: WxH = Size(640, 480)
+    detector: Location | None = None
+    pose: Location | None = None
+    flow: Location | None = None
+    coco_poses: Location | None = None
+    backbone: str = "inception_resnet_v2"
+    movement: bool = False
+    epochs: Annotated[int, Field(ge=0)] = 0
+    learning_rate: Positive = 1e-3
+
+    @property
+    def method(self) -> Method:
+        return Method(**self.model_dump(include=set(Method.model_fields)))
+
+
+AnyRecipe: TypeAlias = StpNetRecipe | ActarRecipe
+FILES = ("detector", "pose", "flow", "coco_poses")
+
+
 def built_in() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.yaml"))
 
 
-def load_recipe(name: str, settings: Sequence[str] = ()) -> StpNetRecipe:
+def load_recipe(name: str, settings: Sequence[str] = ()) -> AnyRecipe:
     """A built-in name or a file, with KEY=VALUE settings on top."""
     values = _values(name, Path(), depth=0)
     for setting in settings:
@@ -115,7 +140,8 @@ def load_recipe(name: str, settings: Sequence[str] = ()) -> StpNetRecipe:
         if not equals:
             raise SettingError(f"--set {setting}: expected KEY=VALUE")
         values[key.strip().lower()] = parse_yaml(value, f"--set {setting}")
-    return StpNetRecipe.checked(values, f"recipe {name}")
+    kind = ActarRecipe if values.get("kind") == "actar" else StpNetRecipe
+    return kind.checked(values, f"recipe {name}")
 
 
 def _values(name: str, folder: Path, depth: int) -> dict[str, Any]:
@@ -125,5 +151,6 @@ def _values(name: str, folder: Path, depth: int) -> dict[str, Any]:
     if depth > 8:
         raise SettingError(f"{path}: extends leads in a circle")
     values = {str(key).lower(): value for key, value in read_yaml(path).items()}
+    values |= {key: path.parent / str(values[key]) for key in FILES if values.get(key)}
     parent = values.pop("extends", None)
     return (_values(str(parent), path.parent, depth + 1) if parent else {}) | values

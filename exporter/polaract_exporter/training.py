@@ -9,10 +9,10 @@ from polaract.polarization.layouts import Layout
 from polaract.recognizers.bundle import Card
 from polaract_exporter.bundling import check_destination, drafted, write_card
 from polaract_exporter.data.examples import read_examples
-from polaract_exporter.data.split import split
+from polaract_exporter.data.split import Split, split
 from polaract_exporter.evaluation import evaluate
 from polaract_exporter.progress import console
-from polaract_exporter.recipe import StpNetRecipe
+from polaract_exporter.recipe import AnyRecipe, StpNetRecipe
 from polaract_exporter.stpnet.training import train_stpnet
 
 
@@ -27,21 +27,21 @@ class Data:
     validation_subjects: Sequence[str] = ()
 
 
-def train(recipe: StpNetRecipe, data: Data, out: Path, start: Path | None = None) -> Card:
+def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -> Card:
     check_destination(out)
     examples = read_examples(data.path, data.layout, data.fps, recipe.cell)
-    if recipe.mask != "supplied":
+    if not (isinstance(recipe, StpNetRecipe) and recipe.mask == "supplied"):
         examples = [replace(e, clip=replace(e.clip, mask=None)) for e in examples]
     elif unmasked := [example for example in examples if not example.clip.mask]:
         raise SettingError(f"{unmasked[0].name} has no mask; name it in a manifest's `mask` column")
     validation = data.validation_subjects or recipe.validation
     parts = split(examples, data.test_subjects, validation, recipe.seed)
     console.print(parts.table())
-    if not parts.validation:
-        console.print("No clips are left for validation, so the scores will be uncalibrated")
 
     with drafted(out) as draft:
-        card = train_stpnet(recipe, parts, draft, start)
+        card = _fit(recipe, parts, draft, start)
+        if "validation" not in card.results:
+            console.print("Too few clips were left for validation, so the scores are uncalibrated")
         card.training["clips"] = {name: len(part) for name, part in parts.parts().items()}
         card.training["subjects"] = parts.subjects()
         write_card(draft, card)
@@ -49,3 +49,13 @@ def train(recipe: StpNetRecipe, data: Data, out: Path, start: Path | None = None
             card.results["test"] = evaluate(draft, parts.test).summary()
             write_card(draft, card)
     return card
+
+
+def _fit(recipe: AnyRecipe, parts: Split, bundle: Path, start: Path | None) -> Card:
+    if isinstance(recipe, StpNetRecipe):
+        return train_stpnet(recipe, parts, bundle, start)
+    if start:
+        raise SettingError("--from is for STP-Net; ActAR starts from its pretrained parts")
+    from polaract_exporter.actar.training import train_actar
+
+    return train_actar(recipe, parts, bundle)

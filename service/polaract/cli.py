@@ -137,16 +137,25 @@ def check(config: Annotated[Path, typer.Option(help="The configuration file.")])
 
 
 @app.command()
-def bench(bundle: Bundle, device: DeviceOption = "auto", as_json: JsonOption = False) -> None:
+def bench(
+    bundle: Bundle,
+    clip: Annotated[Path | None, typer.Option(help="In place of the simulated scene.")] = None,
+    layout: LayoutOption = None,
+    fps: FpsOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
     """Time a streamed prediction beside the same network on a whole window."""
+    from polaract.clips.reader import Clip
     from polaract.commands.bench import bench
 
-    costs = bench(bundle, device)
+    costs = bench(bundle, device, Clip(clip, layout, fps) if clip else None)
     if as_json:
         print(costs.model_dump_json())
         return
     print(f"One prediction, on one {costs.device.upper()} thread:")
-    print(f"  streamed     {costs.streamed_ms:8.2f} ms\n  window.onnx  {costs.window_ms:8.2f} ms")
+    whole = "window.onnx" if (bundle / "window.onnx").exists() else "afresh"
+    print(f"  streamed     {costs.streamed_ms:8.2f} ms\n  {whole:12} {costs.window_ms:8.2f} ms")
     print(f"Streaming is {costs.ratio:.1f} times cheaper.")
 
 

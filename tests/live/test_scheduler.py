@@ -10,7 +10,7 @@ from polaract.live.ring import Ring
 from polaract.live.scheduler import Scheduler, ring_for
 from polaract.live.worker import Picker
 from polaract.polarization.layouts import Layout
-from polaract.polarization.reduce import Size
+from polaract.polarization.reduce import Reduction, Size
 
 SIZE = Size(2, 1)
 
@@ -19,7 +19,7 @@ class Reader:
     """A recognizer whose verdict is the frame numbers that it read from its window's pixels."""
 
     def __init__(self, streams=True):
-        self.card = SimpleNamespace(frames=5, fps=10, size=SIZE, streams=streams)
+        self.card = SimpleNamespace(frames=5, fps=10, reduction=Reduction(SIZE), streams=streams)
         self.hop = 1 if streams else 5
 
     def stream(self):
@@ -33,13 +33,13 @@ def numbered(index, time_s):
 
 def rigged(streams=True):
     reader = Reader(streams)
-    ring = ring_for(reader.card)
+    ring = ring_for(reader)
     return Picker(ring, 10), Scheduler(reader, ring)
 
 
 @given(st.integers(1, 6), st.lists(st.integers(0, 8), max_size=40))
 def test_the_ring_gives_a_frame_whole_or_not_at_all(slots, lags):
-    ring = Ring(SIZE, slots)
+    ring = Ring(Reduction(SIZE), slots)
     for lag in lags:
         newest = ring.write(np.full((4, 1, 2), ring._begun.value, np.uint16))
         if (number := newest - lag) >= 0:

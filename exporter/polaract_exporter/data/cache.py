@@ -15,6 +15,7 @@ from polaract.errors import ClipError
 from polaract.recognizers.session import usable_cores
 from polaract_exporter.progress import track
 
+C = TypeVar("C")
 T = TypeVar("T")
 
 KEPT_DAYS = 30
@@ -44,7 +45,7 @@ def cached(key: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def for_each(clips: Iterable[Clip], work: Callable[[Clip], T], title: str) -> dict[Clip, T]:
+def for_each(clips: Iterable[C], work: Callable[[C], T], title: str) -> dict[C, T]:
     """On all cores. It goes on after a bad file, so that one error can name them all."""
     done, faults = {}, []
     pool = ThreadPoolExecutor(usable_cores())

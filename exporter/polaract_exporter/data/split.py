@@ -60,7 +60,7 @@ def split(
     seed: int,
 ) -> Split:
     """`validation` names subjects, or gives the share of the other clips to draw for it."""
-    groups = _groups(examples)
+    groups = groups_of(examples)
     test = _whole_groups(groups, of_subjects(examples, test_subjects))
     rest = [example for example in examples if example not in test]
     if isinstance(validation, float | int):
@@ -79,7 +79,7 @@ def split(
     return result
 
 
-def _groups(examples: list[Example]) -> list[list[Example]]:
+def groups_of(examples: list[Example]) -> list[list[Example]]:
     """Examples that share a subject or a file, also by way of others, stay together."""
     leaders: dict[str | Path, str | Path] = {}
 

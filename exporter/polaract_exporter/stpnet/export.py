@@ -16,13 +16,12 @@ from polaract.recognizers.session import Session, usable_cores
 from polaract.recognizers.stpnet import STEP_GRAPH, WINDOW_GRAPH, StepStream
 from polaract_exporter.checkpoint import save_tensors
 from polaract_exporter.data.examples import Example
-from polaract_exporter.onnx_export import write_onnx
+from polaract_exporter.onnx_export import TOLERANCE, write_onnx
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.network import Network
 from polaract_exporter.stpnet.step import Step
 
 WEIGHTS = "weights.safetensors"
-TOLERANCE = 1e-3
 _CHECKED_CLIPS = 3
 
 

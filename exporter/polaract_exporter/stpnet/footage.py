@@ -12,6 +12,7 @@ from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import reduce
+from polaract.recognizers.actar.masking import PersonMask
 from polaract_exporter.data.cache import cached, fingerprint
 from polaract_exporter.recipe import StpNetRecipe
 
@@ -25,9 +26,10 @@ class Footage:
     polarized: bool
 
     @classmethod
-    def of(cls, clip: Clip, recipe: StpNetRecipe) -> "Footage":
-        key = fingerprint(clip, recipe.size, recipe.shrink, _rate(recipe), _reads_angles(recipe))
-        folder = cached(key, lambda draft: _decode(clip, recipe, draft))
+    def of(cls, clip: Clip, recipe: StpNetRecipe, mask: PersonMask | None = None) -> "Footage":
+        settings = recipe.size, recipe.shrink, _rate(recipe), _reads_angles(recipe)
+        key = fingerprint(clip, *settings, *([recipe.mask] if mask else []))
+        folder = cached(key, lambda draft: _decode(clip, recipe, mask, draft))
         with np.load(folder / "frames.npz") as saved:
             shape = (recipe.size.height // recipe.shrink, recipe.size.width // recipe.shrink, 4)
             return cls(folder, saved["indices"], saved["times_s"], shape, bool(saved["polarized"]))
@@ -48,7 +50,7 @@ def _reads_angles(recipe: StpNetRecipe) -> bool:
     return recipe.inputs != [["intensity"]]
 
 
-def _decode(clip: Clip, recipe: StpNetRecipe, folder: Path) -> None:
+def _decode(clip: Clip, recipe: StpNetRecipe, mask: PersonMask | None, folder: Path) -> None:
     frames, rate = clip.frames(polarized=_reads_angles(recipe)), _rate(recipe)
     height, width = (side // recipe.shrink for side in recipe.size[::-1])
     times_s: dict[int, float] = {}
@@ -59,6 +61,7 @@ def _decode(clip: Clip, recipe: StpNetRecipe, folder: Path) -> None:
                 times_s[frame.index] = frame.time_s
                 planes = reduce(frame.planes(), recipe.size)
                 polarized |= frame.layout is not Layout.INTENSITY and bool(np.ptp(planes, 0).any())
+                planes = mask(planes) if mask else planes
                 whole = planes[:, : height * recipe.shrink, : width * recipe.shrink]
                 small = [
                     cv2.resize(p, (width, height), interpolation=cv2.INTER_AREA) for p in whole

@@ -13,6 +13,7 @@ from polaract.clips.sampling import even_indices
 from polaract.errors import SettingError
 from polaract.polarization.reduce import Reduced
 from polaract.polarization.views import Picture, View, render, titled
+from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.classify import Frames, one_window
 from polaract_exporter.stpnet.network import Network
@@ -45,7 +46,12 @@ class Explanation:
 
 
 def explain(
-    network: Network, card: Card, frames: Frames, label: str | None = None, layer: int | None = None
+    network: Network,
+    card: Card,
+    frames: Frames,
+    label: str | None = None,
+    layer: int | None = None,
+    mask: PersonMask | None = None,
 ) -> Explanation:
     """On the clip's central window. `layer` counts from 1."""
     if label is not None and label not in card.labels:
@@ -55,7 +61,7 @@ def explain(
         raise SettingError(f"--layer {layer}: the model's layers are 1 to {depth}")
     # A deep map of a streaming network spans seconds, and can't be laid on any one frame.
     layer = layer or (min(2, depth) if card.streams else depth)
-    picked = one_window(card, frames)
+    picked = [(index, mask(x) if mask else x) for index, x in one_window(card, frames)]
     window = torch.from_numpy(np.stack([x for _, x in picked], axis=1, dtype=np.float32))[None]
 
     seen = network.see(window, network.recipe.shrink)

@@ -6,10 +6,13 @@ from pathlib import Path
 import torch
 
 from polaract.errors import SettingError
+from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
+from polaract_exporter.actar.parts import install_eyes
 from polaract_exporter.checkpoint import Checkpoint
 from polaract_exporter.data.cache import for_each
 from polaract_exporter.data.split import Split
+from polaract_exporter.pretrained import backbone_part
 from polaract_exporter.progress import console
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.export import WEIGHTS, export, load_network
@@ -23,7 +26,11 @@ def train_stpnet(recipe: StpNetRecipe, split: Split, bundle: Path, start: Path |
     seen = split.training + split.validation
     earlier = load_network(start) if start else None
     clips = [example.clip for example in seen + split.test]
-    footage = for_each(clips, lambda clip: Footage.of(clip, recipe), "Decoding")
+    parts = install_eyes(bundle) if recipe.mask == "person" else {}
+    mask = PersonMask(bundle, "auto") if parts else None
+    footage = for_each(clips, lambda clip: Footage.of(clip, recipe, mask), "Decoding")
+    if recipe.backbone:
+        parts["backbone"] = backbone_part(recipe.backbone).credit()
     if recipe.inputs != [["intensity"]] and not any(footage[e.clip].polarized for e in seen):
         console.print("These clips hold no polarization, so the model will read intensity alone")
         recipe = recipe.model_copy(update={"inputs": [["intensity"]]})
@@ -36,13 +43,18 @@ def train_stpnet(recipe: StpNetRecipe, split: Split, bundle: Path, start: Path |
     run = (recipe, split, [film.folder for film in footage.values()])
     checkpoint = Checkpoint(hashlib.sha256(repr(run).encode() + origin).hexdigest()[:32])
     trainer = Trainer(network, checkpoint)
-    parts = (split.training, split.validation, seen)
-    trainer.fit(*(Lessons(part, split.labels, footage, recipe) for part in parts))
+    trainer.fit(
+        *(
+            Lessons(part, split.labels, footage, recipe)
+            for part in (split.training, split.validation, seen)
+        )
+    )
 
     validation = {"clips": len(split.validation), "top1": float(trainer.validation_top1)}
     card = Card(
         **recipe.model_dump(include=set(Card.model_fields) - {"inputs"}),
         labels=split.labels,
+        parts=parts,
         inputs=list(dict.fromkeys(name for branch in recipe.inputs for name in branch)),
         training={
             "recipe": recipe.model_dump(mode="json"),

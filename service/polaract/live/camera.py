@@ -44,7 +44,9 @@ class Camera:
         card = recognizer.card if recognizer else None
         self._demand = demand_of(card)
         report = CameraReport(id=id, source=config.source.type, model=config.model)
-        self._health = Health(report, card.fps if card else None)
+        self._health = Health(
+            report, card.fps if card else None, recognizer.hop if recognizer else 1
+        )
         self._predictor = Predictor(recognizer, self._on_window) if recognizer else None
         self._lock = threading.Lock()
         self._snapshot: Future[Snapshot] | None = None

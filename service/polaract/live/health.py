@@ -12,9 +12,9 @@ _ONLY_LOSSES_S = 3.0
 
 
 class Health:
-    def __init__(self, report: CameraReport, model_fps: float | None) -> None:
+    def __init__(self, report: CameraReport, model_fps: float | None, hop: int = 1) -> None:
         self.report = report
-        self._model_fps = model_fps
+        self._model_fps, self._hop = model_fps, hop
         self._frames, self._predictions = Rate(), Rate()
         self._frame_s = self._loss_s = self._fresh_until_s = -float("inf")
         self._heard_since_s: float | None = None
@@ -51,7 +51,7 @@ class Health:
     def predicted(self, now_s: float, took_s: float) -> None:
         self._predictions.update(now_s)
         self._overrun = False
-        self._fresh_until_s = now_s + FRESH_S + 2 * took_s + 1 / (self._model_fps or 1)
+        self._fresh_until_s = now_s + FRESH_S + 2 * took_s + self._hop / (self._model_fps or 1)
         self.report.predictions += 1
         self.report.predictions_per_s = round(self._predictions.per_s, 2)
         if self.report.state is State.WARMING_UP:

@@ -20,7 +20,7 @@ class Predictor:
     def __init__(
         self, recognizer: Recognizer, on_window: Callable[[Window | None, float], None]
     ) -> None:
-        self.ring = ring_for(recognizer.card)
+        self.ring = ring_for(recognizer)
         self.scheduler = Scheduler(recognizer, self.ring)
         self._on_window = on_window
         self._queue: SimpleQueue[tuple[int, Pick] | None] = SimpleQueue()

@@ -1,11 +1,12 @@
 """Reduced frames in shared memory, from one writer to one reader. The writer never waits."""
 
 import ctypes
+import math
 from multiprocessing.sharedctypes import RawArray, RawValue
 
 import numpy as np
 
-from polaract.polarization.reduce import Reduced, Size
+from polaract.polarization.reduce import Reduced, Reduction
 
 
 class Ring:
@@ -14,10 +15,10 @@ class Ring:
     It is all reserved at once. Where /dev/shm is too small, Python maps a temporary file instead.
     """
 
-    def __init__(self, size: Size, slots: int) -> None:
-        self.size = size
+    def __init__(self, reduction: Reduction, slots: int) -> None:
+        self.reduction = reduction
         self.slots = slots
-        self._pixels = RawArray(ctypes.c_uint16, self.slots * 4 * size.width * size.height)
+        self._pixels = RawArray(ctypes.c_uint16, slots * math.prod(reduction.shape))
         self._begun = RawValue(ctypes.c_int64, 0)
 
     def write(self, frame: Reduced) -> int:
@@ -33,6 +34,6 @@ class Ring:
         return frame if self._begun.value - number <= self.slots else None
 
     def _slot(self, number: int) -> Reduced:
-        slots = np.ctypeslib.as_array(self._pixels).reshape(self.slots, 4, *self.size[::-1])
+        slots = np.ctypeslib.as_array(self._pixels).reshape(self.slots, *self.reduction.shape)
         frame: Reduced = slots[number % self.slots]
         return frame

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from polaract.live.reports import Pick
 from polaract.live.ring import Ring
-from polaract.recognizers.bundle import Card
 from polaract.recognizers.recognizer import Recognizer, Verdict
 
 BACKLOG_S = 0.8
@@ -20,9 +19,11 @@ class Window:
     verdict: Verdict
 
 
-def ring_for(card: Card) -> Ring:
-    """A model that streams needs only its backlog. Any other needs its newest window too."""
-    return Ring(card.size, math.ceil(BACKLOG_S * card.fps) + (2 if card.streams else card.frames))
+def ring_for(recognizer: Recognizer) -> Ring:
+    """Room for a short backlog, and for the frames that come while a dear verdict is made."""
+    card = recognizer.card
+    room = 2 * recognizer.hop if card.streams else card.frames
+    return Ring(card.reduction, math.ceil(BACKLOG_S * card.fps) + room)
 
 
 class Scheduler:
@@ -39,7 +40,7 @@ class Scheduler:
         self._restart()
 
     def update(self, picks: list[Pick]) -> Iterator[Window]:
-        """Each frame enters the stream once. Where verdicts are dear, only the newest gets one."""
+        """Each frame enters the stream once. A model that can't stream judges only the newest."""
         card = self._recognizer.card
         first_needed = 0 if card.streams else len(picks) - self._length
         for position, pick in enumerate(picks):
@@ -51,11 +52,11 @@ class Scheduler:
                 else:
                     self._stream.update(frame)
                     self._window.append(pick)
-            wanted = self._recognizer.hop == 1 or pick is picks[-1]
-            if wanted and len(self._window) == self._length:
+            due = self._due_in <= 0 and not (card.streams and self._due_in % self._recognizer.hop)
+            if due and (card.streams or pick is picks[-1]) and len(self._window) == self._length:
                 self.overrun = False
                 yield Window(self._window[0], pick, self._stream.verdict())
-            elif self._due_in <= 0:
+            elif due:
                 self.skipped += 1
 
     def _restart(self) -> None:

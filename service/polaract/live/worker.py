@@ -19,7 +19,6 @@ from polaract.config import Source
 from polaract.errors import PolaractError
 from polaract.live.reports import Arrival, Farewell, Pick, Snapshot
 from polaract.live.ring import Ring
-from polaract.polarization.reduce import reduce
 from polaract.sources.opening import open_feed
 from polaract.sources.source import Demand, Feed, Pause
 
@@ -48,7 +47,7 @@ class Picker:
         picks, saturated = [], None
         for old in self._sampler.update(new):
             if self._ring:
-                number = self._ring.write(reduce(old.frame.planes(), self._ring.size))
+                number = self._ring.write(self._ring.reduction(old.frame.planes()))
                 picks.append(Pick(number, old.frame.index, old.received_s, old.unix_s))
             if new.received_s > self._measure_at_s:
                 self._measure_at_s = new.received_s + _SATURATION_EVERY_S

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from polaract.errors import BundleError
 from polaract.polarization.layouts import SONY_CELL
+from polaract.polarization.reduce import Reduction
 from polaract.settings import CellOrder, Positive, WxH, describe
 
 FORMAT_VERSION = 1
@@ -37,12 +38,18 @@ class Card(BaseModel):
     cell: CellOrder = Field(
         default=SONY_CELL, description="By which the training mosaics were split"
     )
+    method: dict[str, Any] = Field(default={}, description="Settings of this kind of model")
+    parts: dict[str, dict[str, str]] = Field(default={}, description="Pretrained, with licences")
     training: dict[str, Any] = {}
     results: dict[str, Any] = {}
 
     @property
     def polarized(self) -> bool:
         return self.inputs != ["intensity"]
+
+    @property
+    def reduction(self) -> Reduction:
+        return Reduction(self.size, for_people=self.kind == "actar")
 
 
 def read_card(bundle: Path) -> Card:

@@ -1,9 +1,10 @@
 """Classifying a whole clip, through the same stream that a camera's frames take."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import cycle, islice
+from statistics import fmean
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel, Field
@@ -12,9 +13,9 @@ from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import centre_indices, even_indices, sample
 from polaract.errors import ClipError
-from polaract.polarization.reduce import Reduced, reduce
+from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
-from polaract.recognizers.recognizer import Recognizer, Verdict
+from polaract.recognizers.recognizer import Actor, Recognizer, Verdict
 
 Frames: TypeAlias = Callable[[], Iterable[Frame]]
 """Reads a clip from its start."""
@@ -24,6 +25,8 @@ class Scored(BaseModel):
     label: str
     score: float
     scores: dict[str, float] = Field(description="Each label's probability")
+    actor: Actor | None = Field(default=None, description="From ActAR")
+    reason: str | None = Field(default=None, description="Why there was nothing to judge")
 
 
 class Span(Scored):
@@ -57,7 +60,7 @@ def classify(name: str, recognizer: Recognizer, frames: Frames) -> Classificatio
     card = recognizer.card
     spans = list(_timeline(recognizer, sample(frames(), card.fps)))
     if card.sampling == "sliding" or (card.sampling == "centre" and len(spans) == 1):
-        verdict = _mean(spans)
+        verdict = mean_of([verdict for _, verdict in spans])
     else:
         stream = recognizer.stream()
         for _, planes in one_window(card, frames):
@@ -82,25 +85,24 @@ def _timeline(
     beyond = 0
     for beyond, frame in enumerate(frames, 1 - card.frames):
         if not window or frame.index != window[-1][0]:
-            reduced = reduce(frame.planes(), card.size)
+            reduced = card.reduction(frame.planes())
         stream.update(reduced)
         window.append((frame.index, frame.time_s))
         opening = [*opening, reduced] if beyond < 0 else []
         if beyond >= 0 and beyond % recognizer.hop == 0:
             yield span()
-    for reduced in islice(cycle(opening), max(-beyond, 0)):
+    for reduced in islice(cycle(opening), max(-beyond, 0) * recognizer.repeats_short_clips):
         stream.update(reduced)
     if beyond < 0 or beyond % recognizer.hop:
         yield span()
 
 
-def _mean(spans: list[tuple[dict[str, Any], Verdict]]) -> Verdict:
-    total: Counter[str] = Counter()
-    for _, verdict in spans:
-        total.update(verdict.scores)
-    scores = {label: value / len(spans) for label, value in total.items()}
+def mean_of(verdicts: list[Verdict]) -> Verdict:
+    """Of the windows that had something to judge, with the actor of the one that agrees most."""
+    judged = [verdict for verdict in verdicts if not verdict.reason] or verdicts
+    scores = {label: fmean(v.scores[label] for v in judged) for label in judged[0].scores}
     label = Verdict(scores).label
-    return Verdict(scores, max((v for _, v in spans), key=lambda v: v.scores[label]).details)
+    return replace(max(judged, key=lambda verdict: verdict.scores[label]), scores=scores)
 
 
 def one_window(card: Card, frames: Frames) -> list[tuple[int, Reduced]]:
@@ -112,7 +114,7 @@ def one_window(card: Card, frames: Frames) -> list[tuple[int, Reduced]]:
 
     chosen = (even_indices if even else centre_indices)(sum(1 for _ in candidates()), card.frames)
     reduced = {
-        position: (frame.index, reduce(frame.planes(), card.size))
+        position: (frame.index, card.reduction(frame.planes()))
         for position, frame in enumerate(candidates())
         if position in chosen
     }

@@ -1,21 +1,31 @@
 """What the scheduler and the routes ask of a model, whatever its kind."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field
 
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
 
+NO_ACTION = "none"
+
+
+class Actor(BaseModel):
+    """Where the key actor was last seen, in fractions of the picture's width and height."""
+
+    track: int
+    box: list[float] = Field(description="Left, top, right, bottom")
+    joints: list[list[float]] = Field(description="COCO's 17, each as x, y and confidence")
+
 
 @dataclass(frozen=True)
 class Verdict:
-    """A probability for each label, and whatever else the model can tell of the window."""
-
     scores: dict[str, float]
-    details: dict[str, Any] = field(default_factory=dict)
+    actor: Actor | None = None
+    reason: str | None = None  # Why there was nothing to judge.
 
     @classmethod
     def of(cls, labels: list[str], probabilities: NDArray[np.floating]) -> "Verdict":
@@ -27,7 +37,7 @@ class Verdict:
 
     def fields(self) -> dict[str, Any]:
         label = self.label
-        return {"label": label, "score": self.scores[label], "scores": self.scores, **self.details}
+        return vars(self) | {"label": label, "score": self.scores[label]}
 
 
 class Stream(Protocol):
@@ -36,15 +46,13 @@ class Stream(Protocol):
     def update(self, frame: Reduced) -> None: ...
 
     def verdict(self) -> Verdict:
-        """On the newest window. Ask only once a whole window has been given."""
+        """On the newest window. A model that repeats short clips needs a whole one first."""
 
 
 class Recognizer(Protocol):
     card: Card
     device: str
-
-    @property
-    def hop(self) -> int:
-        """Frames from one window of a clip's timeline to the next."""
+    hop: int  # Frames from one window that is judged to the next.
+    repeats_short_clips: bool
 
     def stream(self) -> Stream: ...

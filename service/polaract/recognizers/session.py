@@ -41,6 +41,11 @@ class Session:
         self.inputs: dict[str, list[Any]] = {i.name: i.shape for i in self._session.get_inputs()}
         self.outputs: dict[str, list[Any]] = {o.name: o.shape for o in self._session.get_outputs()}
 
+    def picture_size(self, free: tuple[int, int]) -> tuple[int, int]:
+        """The first input's height and width, or `free` where the graph leaves them open."""
+        height, width = next(iter(self.inputs.values()))[2:]
+        return (height, width) if isinstance(height, int) and isinstance(width, int) else free
+
     def run(self, *values: NDArray[Any]) -> list[NDArray[Any]]:
         return list(self._session.run(None, dict(zip(self.inputs, values, strict=True))))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
+from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.recognizer import Stream, Verdict
 from polaract.recognizers.session import Device, Session
@@ -16,11 +17,14 @@ STEP_GRAPH = "step.onnx"
 
 
 class StpNet:
+    repeats_short_clips = True
+
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:
         path = bundle / (STEP_GRAPH if card.streams else WINDOW_GRAPH)
         self.card = card
         self.session = Session(path, device)
         self.device = self.session.device
+        self._mask = PersonMask(bundle, device) if card.mask == "person" else None
         self.hop = 1 if card.streams else card.frames
 
         frames = [] if card.streams else [card.frames]
@@ -32,7 +36,19 @@ class StpNet:
             raise BundleError(f"{path} has the shapes {found}, but model.json implies {wanted}")
 
     def stream(self) -> Stream:
-        return (StepStream if self.card.streams else WindowStream)(self.session, self.card)
+        stream = (StepStream if self.card.streams else WindowStream)(self.session, self.card)
+        return MaskedStream(stream, self._mask) if self._mask else stream
+
+
+class MaskedStream:
+    def __init__(self, stream: Stream, mask: PersonMask) -> None:
+        self._stream, self._mask = stream, mask
+
+    def update(self, frame: Reduced) -> None:
+        self._stream.update(self._mask(frame))
+
+    def verdict(self) -> Verdict:
+        return self._stream.verdict()
 
 
 class StepStream:

@@ -1,0 +1,1 @@
+"""Converting the pretrained parts of ActAR, and training the rest."""

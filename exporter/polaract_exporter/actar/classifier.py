@@ -1,0 +1,75 @@
+"""The network that names the action: a backbone on the grid, and a linear head beside it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from polaract_exporter.pretrained import timm_model
+from polaract_exporter.progress import track
+
+_BATCH = 32
+
+
+class GridFeatures(nn.Module):
+    def __init__(self, backbone: str) -> None:
+        super().__init__()
+        self.backbone = timm_model(backbone, pretrained=True).eval()
+
+    def forward(self, grid: Tensor) -> Tensor:
+        """From (B, S, S, 3), 0 to 255, blue first."""
+        about = self.backbone.pretrained_cfg
+        mean, spread = (grid.new_tensor(about[key]) * 255 for key in ("mean", "std"))
+        features: Tensor = self.backbone(
+            ((grid[..., [2, 1, 0]] - mean) / spread).permute(0, 3, 1, 2)
+        )
+        return features
+
+    @torch.no_grad()
+    def of(self, grids: NDArray[Any]) -> NDArray[np.float32]:
+        device = next(self.parameters()).device
+        starts = track(range(0, len(grids), 8), "Reading grids")
+        batches = (torch.tensor(grids[i : i + 8], device=device).float() for i in starts)
+        return torch.cat([self(batch).cpu() for batch in batches]).numpy()
+
+    def fine_tune(
+        self,
+        grids: NDArray[Any],
+        rows: NDArray[Any],
+        targets: NDArray[Any],
+        epochs: int,
+        rate: float,
+    ) -> None:
+        """On those rows, with the paper's optimizer."""
+        device = next(self.parameters()).device
+        head = nn.Linear(self.backbone.num_features, targets.max() + 1).to(device)
+        optimizer = torch.optim.Adam([*self.parameters(), *head.parameters()], rate, eps=1e-3)
+        self.train()
+        for _ in track(range(epochs), "Fine-tuning"):
+            shuffled = rows[torch.randperm(len(rows)).numpy()]
+            for batch in np.array_split(shuffled, math.ceil(len(rows) / _BATCH)):
+                logits = head(self(torch.tensor(grids[batch], device=device).float()))
+                loss: Any = functional.cross_entropy(
+                    logits, torch.tensor(targets[batch]).to(device)
+                )
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+        self.eval()
+
+
+class Classifier(nn.Module):
+    """`weights` is (labels, grid features + movement features)."""
+
+    def __init__(self, features: GridFeatures, weights: NDArray[Any], bias: NDArray[Any]) -> None:
+        super().__init__()
+        self.features = features.cpu()
+        self.weights, self.bias = (nn.Parameter(torch.tensor(x).float()) for x in (weights, bias))
+
+    def forward(self, grid: Tensor, movement: Tensor) -> Tensor:
+        both = torch.cat([self.features(grid), movement], 1)
+        return functional.linear(both, self.weights, self.bias).softmax(1)

@@ -1,0 +1,6 @@
+# ActAR as published: the grid of key poses alone, into Inception-ResNet-v2.
+# The backbone is frozen. The paper fine-tunes it, which needs a GPU: set epochs=150.
+kind: actar
+backbone: inception_resnet_v2
+grid_side: 299
+movement: false

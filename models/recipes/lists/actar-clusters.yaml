@@ -1,0 +1,35 @@
+# The ActAR paper's study of clustering: three methods, each with 2 to 12 key poses.
+rows:
+  - {name: "k-means, 2", recipe: actar-paper, set: [selection=kmeans, key_poses=2]}
+  - {name: "k-means, 3", recipe: actar-paper, set: [selection=kmeans, key_poses=3]}
+  - {name: "k-means, 4", recipe: actar-paper, set: [selection=kmeans, key_poses=4]}
+  - {name: "k-means, 5", recipe: actar-paper, set: [selection=kmeans, key_poses=5]}
+  - {name: "k-means, 6", recipe: actar-paper, set: [selection=kmeans, key_poses=6]}
+  - {name: "k-means, 7", recipe: actar-paper, set: [selection=kmeans, key_poses=7]}
+  - {name: "k-means, 8", recipe: actar-paper, set: [selection=kmeans, key_poses=8]}
+  - {name: "k-means, 9", recipe: actar-paper, set: [selection=kmeans, key_poses=9]}
+  - {name: "k-means, 10", recipe: actar-paper, set: [selection=kmeans, key_poses=10]}
+  - {name: "k-means, 11", recipe: actar-paper, set: [selection=kmeans, key_poses=11]}
+  - {name: "k-means, 12", recipe: actar-paper, set: [selection=kmeans, key_poses=12]}
+  - {name: "GMM, 2", recipe: actar-paper, set: [selection=gmm, key_poses=2]}
+  - {name: "GMM, 3", recipe: actar-paper, set: [selection=gmm, key_poses=3]}
+  - {name: "GMM, 4", recipe: actar-paper, set: [selection=gmm, key_poses=4]}
+  - {name: "GMM, 5", recipe: actar-paper, set: [selection=gmm, key_poses=5]}
+  - {name: "GMM, 6", recipe: actar-paper, set: [selection=gmm, key_poses=6]}
+  - {name: "GMM, 7", recipe: actar-paper, set: [selection=gmm, key_poses=7]}
+  - {name: "GMM, 8", recipe: actar-paper, set: [selection=gmm, key_poses=8]}
+  - {name: "GMM, 9", recipe: actar-paper, set: [selection=gmm, key_poses=9]}
+  - {name: "GMM, 10", recipe: actar-paper, set: [selection=gmm, key_poses=10]}
+  - {name: "GMM, 11", recipe: actar-paper, set: [selection=gmm, key_poses=11]}
+  - {name: "GMM, 12", recipe: actar-paper, set: [selection=gmm, key_poses=12]}
+  - {name: "DEC, 2", recipe: actar-paper, set: [selection=dec, key_poses=2]}
+  - {name: "DEC, 3", recipe: actar-paper, set: [selection=dec, key_poses=3]}
+  - {name: "DEC, 4", recipe: actar-paper, set: [selection=dec, key_poses=4]}
+  - {name: "DEC, 5", recipe: actar-paper, set: [selection=dec, key_poses=5]}
+  - {name: "DEC, 6", recipe: actar-paper, set: [selection=dec, key_poses=6]}
+  - {name: "DEC, 7", recipe: actar-paper, set: [selection=dec, key_poses=7]}
+  - {name: "DEC, 8", recipe: actar-paper, set: [selection=dec, key_poses=8]}
+  - {name: "DEC, 9", recipe: actar-paper, set: [selection=dec, key_poses=9]}
+  - {name: "DEC, 10", recipe: actar-paper, set: [selection=dec, key_poses=10]}
+  - {name: "DEC, 11", recipe: actar-paper, set: [selection=dec, key_poses=11]}
+  - {name: "DEC, 12", recipe: actar-paper, set: [selection=dec, key_poses=12]}

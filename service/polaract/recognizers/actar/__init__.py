@@ -1,0 +1,1 @@
+"""ActAR: find the key actor, and recognize the action from their poses."""
