@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/polaract serve --demo $(ARGS)
 
 test: install-dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .
@@ -43,4 +43,5 @@ $(VENV)/.dev: $(VENV)/.serve
 	@echo "Installing torch and the test tools, which takes a few minutes"
 	@$(INSTALL) "pip>=25.1"
 	@$(INSTALL) --editable ".[$(RUNTIME),train]" --group dev
+	@$(INSTALL) --no-deps trackers # It would put a second OpenCV over the headless one.
 	@touch $@

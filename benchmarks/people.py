@@ -94,6 +94,4 @@ if __name__ == "__main__":
     print("filter AUC: {:.3f}; real poses rejected: {:.1%}".format(*filter_auc(data / "coco")))
     chosen = np.array(list(mover_is_chosen(eyes, data / "actions" / "kth", 30)))
     larger = np.arange(30) // 2 % 2 == 1
-    print(
-        f"mover: {chosen.sum()} of 30; if smaller: {chosen[larger].sum()} of {larger.sum()}"
-    )
+    print(f"mover: {chosen.sum()} of 30; if smaller: {chosen[larger].sum()} of {larger.sum()}")

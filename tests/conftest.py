@@ -46,7 +46,7 @@ def models(tmp_path_factory, data_set):
     from polaract_exporter.training import Data, train
 
     folder = tmp_path_factory.mktemp("models")
-    recipe = load_recipe("stpnet", [*QUICK, "epochs=20"])
+    recipe = load_recipe("stpnet", [*QUICK, "epochs=40"])
     train(recipe, Data(data_set, fps=FPS, test_subjects=["s0"]), folder / "blobs")
     return folder
 
@@ -61,6 +61,16 @@ def model(bundle):
     from polaract.recognizers.loading import load
 
     return load(bundle)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker, and so its fixtures. All cameras share one network."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(
+            pytest.mark.xdist_group(folder if folder in ("gige", "api") else item.path.stem)
+        )
 
 
 def pytest_addoption(parser):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -49,8 +50,12 @@ class Server:
         assert "http://" in line, log.read_text()
         self.port = int(line.rpartition(":")[2])
         self.url = f"http://127.0.0.1:{self.port}"
-        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=60)
+        self.headers = (
+            {"Authorization": f"Bearer {token}".encode().decode("latin-1")} if token else {}
+        )
+        self.http = httpx.Client(
+            base_url=self.url, headers=httpx.Headers(self.headers, "latin-1"), timeout=60
+        )
 
     def camera(self, id):
         return self.http.get(f"/v1/cameras/{id}").json()
@@ -68,17 +73,17 @@ class Server:
         return [child for child in living if "spawn_main" in " ".join(child.cmdline())]
 
 
-def messages(socket, type):
+def messages(stream, type):
     deadline_s = time.monotonic() + 60
     while True:
-        message = json.loads(socket.recv(timeout=deadline_s - time.monotonic()))
+        message = json.loads(stream.recv(timeout=deadline_s - time.monotonic()))
         if message["type"] == type:
             yield message
             deadline_s = time.monotonic() + 60
 
 
 @contextmanager
-def serving(folder, config, *arguments, token=None, prefix=()):
+def serving(folder, config, *arguments, token=None, prefix=(), port=0):
     """`config` is a dictionary, or None for none. Temporary files go to `folder`/tmp."""
     if config is not None:
         text = yaml.safe_dump(json.loads(json.dumps(config, default=str)), sort_keys=False)
@@ -86,7 +91,7 @@ def serving(folder, config, *arguments, token=None, prefix=()):
         arguments = ("--config", folder / "polaract.yaml", *arguments)
     (folder / "tmp").mkdir(exist_ok=True)
     environment = os.environ | {"TMPDIR": str(folder / "tmp"), "POLARACT_TOKEN": token or ""}
-    command = [*prefix, BIN / "polaract", "serve", "--port", "0", *arguments]
+    command = [*prefix, BIN / "polaract", "serve", "--port", str(port), *arguments]
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(
@@ -116,3 +121,8 @@ def serving(folder, config, *arguments, token=None, prefix=()):
 
 def replayed(path, model="blobs", **source):
     return {"source": {"type": "file", "path": path, "fps": 20, **source}, "model": model}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

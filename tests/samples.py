@@ -12,7 +12,7 @@ QUICK = [
     "size=32x24",
     "flow_scales=[1, 2]",
     "layers=[{filters: 8, stride: 2}, {filters: 16, pool: 2}]",
-    "learning_rate=0.02",
+    "learning_rate=0.01",
 ]
 
 
@@ -31,7 +31,7 @@ def blobs(label, frames=35, seed=0):
     across = (x - centres[:, None, None] + 16) % 32 - 16
     blob = np.exp(-(across**2 + (y - row) ** 2) / 18)[:, None]
     clip = 50 + blob * light(rng.uniform(0, 180), 0.5, 110)[:, None, None]
-    return (clip + rng.normal(0, 1, clip.shape)).astype(np.uint8)
+    return (clip + rng.normal(0, 0.3, clip.shape)).astype(np.uint8)
 
 
 def mosaic(planes):

@@ -38,16 +38,14 @@ def serve(
     """Watch cameras, and serve predictions."""
     from polaract.api import server
     from polaract.commands.demo import commentator
-    from polaract.live.service import Service
 
     if demo and config:
         raise SettingError("give --config or --demo, and not both")
     settings = demo_config() if demo else read_config(config) if config else Config()
     given = {key: value for key, value in {"host": host, "port": port}.items() if value is not None}
-    service = Service(settings.model_copy(update=given))
-    if demo and isinstance(source := settings.cameras["demo"].source, SimulatedSource):
-        service.listeners.append(commentator(source))
-    server.serve(service)
+    sources = (camera.source for camera in settings.cameras.values() if demo)
+    listeners = [commentator(source) for source in sources if isinstance(source, SimulatedSource)]
+    server.serve(settings.model_copy(update=given), listeners)
 
 
 @app.command()

@@ -2,15 +2,33 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import (
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from polaract import SHIPPED_MODELS
 from polaract.clips.limits import Limits
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout
-from polaract.settings import CellOrder, Count, Location, Lowercase, Positive, Settings, read_yaml
+from polaract.polarization.reduce import Size
+from polaract.settings import (
+    CellOrder,
+    Count,
+    Location,
+    Lowercase,
+    Positive,
+    Settings,
+    WxH,
+    read_yaml,
+)
+from polaract.sources.simulated.script import Action
 
 TOKEN_VARIABLE = "POLARACT_TOKEN"
 
@@ -39,6 +57,7 @@ class SimulatedSource(Settings):
     type: Literal["simulated"]
     seed: Annotated[int, Field(ge=0)] = 0
     fps: Annotated[Positive, Field(le=100)] = 9
+    actions: list[Annotated[Action, Lowercase]] = Field(default=list(Action), min_length=1)
 
 
 def _lowercase_type(source: Any) -> Any:
@@ -51,9 +70,69 @@ def _lowercase_type(source: Any) -> Any:
 Source: TypeAlias = GenicamSource | FileSource | SimulatedSource
 
 
+class RecordingConfig(Settings):
+    size: WxH = Size(612, 512)
+    fps: Positive | None = None
+
+
 class CameraConfig(Settings):
     source: Annotated[Source, Field(discriminator="type"), BeforeValidator(_lowercase_type)]
     model: str | None = None
+    recording: RecordingConfig = RecordingConfig()
+
+
+class Rule(Settings):
+    start_score: Annotated[float, Field(gt=0, le=1)] = 0.7
+    end_score: Annotated[float, Field(gt=0, le=1)] = 0.4
+    min_duration_s: Annotated[float, Field(ge=0, le=60)] = 1.5
+    end_after_s: Annotated[float, Field(ge=0, le=3600)] = 1.0
+
+
+class ClipsConfig(Settings):
+    keep: bool = False
+    before_s: Annotated[float, Field(ge=0, le=60)] = 0
+    max_mb: Positive = 5000
+    max_days: Positive = 14
+
+
+class MqttConfig(Settings):
+    host: Annotated[str, Field(min_length=1)]
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    topic: Annotated[str, StringConstraints(pattern=r"^[^#+]+$")] = "polaract"
+    tls: bool = False
+    ca_file: Location | None = None
+    username: str | None = None
+    password_file: Location | None = None
+
+
+class WebhookConfig(Settings):
+    url: HttpUrl
+    token_file: Location | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _no_password(cls, url: HttpUrl) -> HttpUrl:
+        if url.username or url.password:
+            raise ValueError("a user in the URL isn't sent; give token_file")
+        return url
+
+
+class EventsConfig(Rule):
+    labels: dict[Annotated[str, Lowercase], Rule] = {}
+    clips: ClipsConfig = ClipsConfig()
+    mqtt: MqttConfig | None = None
+    webhooks: list[WebhookConfig] = []
+
+    def rule(self, label: str) -> Rule:
+        """The label's own settings, over the general ones."""
+        own = self.labels.get(label.lower())
+        return self.model_copy(update=own.model_dump(exclude_unset=True)) if own else self
+
+    @model_validator(mode="after")
+    def _has_hysteresis(self) -> Self:
+        if any(rule.end_score > rule.start_score for rule in map(self.rule, ["", *self.labels])):
+            raise ValueError("end_score must not be above start_score")
+        return self
 
 
 class LimitsConfig(Settings):
@@ -83,16 +162,20 @@ class Config(Settings):
     allowed_hosts: list[Annotated[str, Lowercase]] = []
     allowed_origins: list[Annotated[str, Lowercase]] = []
     limits: LimitsConfig = LimitsConfig()
+    events: EventsConfig = EventsConfig()
     cameras: dict[CameraId, CameraConfig] = {}
 
     def token(self) -> str | None:
-        if token := os.environ.get(TOKEN_VARIABLE, "").strip():
-            return token
-        if self.token_file is None:
-            return None
-        if token := self.token_file.read_text("utf-8-sig").strip():
-            return token
-        raise SettingError(f"token_file: {self.token_file} is empty")
+        return os.environ.get(TOKEN_VARIABLE, "").strip() or read_secret(self.token_file)
+
+
+def read_secret(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    secret = path.read_text("utf-8-sig", "replace").strip()
+    if not secret or not secret.isprintable() or "\ufffd" in secret:
+        raise SettingError(f"{path} must hold one line of UTF-8 text")
+    return secret
 
 
 def read_config(path: Path) -> Config:
@@ -101,4 +184,7 @@ def read_config(path: Path) -> Config:
 
 def demo_config() -> Config:
     camera = CameraConfig(source=SimulatedSource(type="simulated", seed=4), model="demo")
-    return Config(models=SHIPPED_MODELS, cameras={"demo": camera})
+    events = EventsConfig(clips=ClipsConfig(keep=True, max_mb=1000))
+    return Config(
+        models=SHIPPED_MODELS, data=Path("data/demo"), events=events, cameras={"demo": camera}
+    )

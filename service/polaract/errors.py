@@ -27,3 +27,11 @@ class BundleError(PolaractError):
 
 class CameraError(PolaractError):
     """A camera can't be opened or set up, or has stopped sending."""
+
+
+class StorageError(PolaractError):
+    """The disk is full, or can't be written to."""
+
+
+class BusyError(PolaractError):
+    """Something else must end first."""

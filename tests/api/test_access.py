@@ -4,6 +4,7 @@ import httpx
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from polaract.api.access import signed_session
 from tests.api.conftest import TOKEN
 from tests.programs import refusal, serving
 
@@ -21,7 +22,10 @@ def test_every_route_but_health_is_closed(server, header):
     headers = {"Authorization": header} if header else {}
     paths = server.http.get("/openapi.json").json()["paths"]
     routes = [(method, re.sub("{.*?}", "bench", path)) for path in paths for method in paths[path]]
-    routes += [("get", path) for path in ("/docs", "/openapi.json", "/health/live/", "/unknown")]
+    routes += [
+        ("get", path)
+        for path in ("/", "/static/page.js", "/docs", "/openapi.json", "/health/live/", "/unknown")
+    ]
     with httpx.Client(base_url=server.url, headers=headers, params={"token": TOKEN}) as stranger:
         reachable = {p for method, p in routes if stranger.request(method, p).status_code != 401}
     assert reachable == {"/health/live", "/health/ready"}
@@ -54,7 +58,7 @@ def test_its_own_and_listed_origins_are_let_in(server):
 
 def test_without_a_token_it_is_on_loopback_and_still_checks_the_site(tmp_path):
     with serving(tmp_path, None) as server:
-        assert server.http.get("/v1/models").json() == {"models": []}
+        assert server.http.get("/v1/models").json()["models"] == []
         assert server.http.get("/v1/models", headers={"Host": "other.test"}).status_code == 400
         assert handshake_status(server, origin="http://other.test") == 403
         assert "can't listen" in refusal("polaract", "serve", "--port", server.port)
@@ -63,3 +67,20 @@ def test_without_a_token_it_is_on_loopback_and_still_checks_the_site(tmp_path):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
 def test_beyond_loopback_it_needs_a_token(host):
     assert "POLARACT_TOKEN" in refusal("polaract", "serve", "--host", host, "--port", 0)
+
+
+def test_a_cookie_stands_for_the_token_until_it_expires(server):
+    with httpx.Client(base_url=server.url) as browser:
+        response = browser.post("/v1/session", headers=server.headers)
+        [(name, value)] = browser.cookies.items()
+        assert TOKEN not in value
+        assert all(x in response.headers["set-cookie"] for x in ("HttpOnly", "SameSite=strict"))
+        assert browser.get("/v1/models").status_code == 200
+        assert browser.post("/v1/session").status_code == 401
+    for forged in (f"9{value}", signed_session(TOKEN, "1000"), signed_session("x", "9" * 10), "x"):
+        headers = {"Cookie": f"{name}={forged}"}
+        assert httpx.get(f"{server.url}/v1/models", headers=headers).status_code == 401
+
+
+def test_only_clips_may_be_large(server):
+    assert server.http.put("/v1/cameras/bench/model", content=bytes(70_000)).status_code == 413

@@ -7,12 +7,12 @@ import torch
 from polaract.clips.reader import Clip
 from polaract.config import Config
 from polaract.errors import ClipError, SettingError
-from polaract.live.service import load_models
+from polaract.live.catalog import Catalog
 from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.recognizers.classify import classify, frames_for
 from polaract.recognizers.loading import load
 from polaract_exporter.comparison import built_in_lists, compare, read_rows
-from polaract_exporter.pretrained import BACKBONES
+from polaract_exporter.pretrained import BACKBONES, BLAZEPOSE, DETR
 from polaract_exporter.recipe import StpNetRecipe, built_in, load_recipe
 from polaract_exporter.stpnet.augment import mirrored, turned_light
 from polaract_exporter.stpnet.inputs import Motion, derive, shrunk
@@ -50,6 +50,9 @@ def masked_data(tmp_path_factory):
 def test_every_recipe_trains_exports_and_serves(recipe, masked_data, tmp_path):
     if recipe.backbone:
         need_pretrained(BACKBONES[recipe.backbone])
+    if recipe.mask == "person":
+        need_pretrained(DETR, BLAZEPOSE)
+        recipe = recipe.model_copy(update={"fps": 2, "frames": 3})
     card = train(recipe, Data(masked_data, fps=FPS), tmp_path / "m")
     model = load(tmp_path / "m")
     clip = Clip(masked_data / "left.npy", fps=FPS, mask=masked_data / "mask.npy")
@@ -61,7 +64,7 @@ def test_every_recipe_trains_exports_and_serves(recipe, masked_data, tmp_path):
             frames_for(card, Clip(clip.path, fps=FPS))
         cameras = {"a": {"source": {"type": "simulated"}, "model": "m"}}
         with pytest.raises(SettingError, match="needs masks"):
-            load_models(Config(models=tmp_path, cameras=cameras))
+            Catalog(Config(models=tmp_path, cameras=cameras))
     shutil.rmtree(tmp_path / "m")
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 from polaract.live.health import Health
 from polaract.live.messages import CameraReport
 from polaract.live.reports import Arrival
@@ -6,11 +8,12 @@ from polaract.sources.source import Pause
 
 
 def streaming(camera_fps=10):
-    health = Health(CameraReport(id="a", source="file", model="m"), model_fps=10)
+    health = Health(CameraReport(id="a", source="file"))
+    health.assigned("m", SimpleNamespace(card=SimpleNamespace(fps=10), hop=1))
     for index in range(5):
         health.arrived(arrival(index / camera_fps), index / camera_fps)
     assert health.report.state == "warming_up"
-    health.predicted(1, took_s=0.01)
+    health.predicted(1, latency_s=0.02, took_s=0.01)
     assert health.report.state == "streaming"
     return health
 

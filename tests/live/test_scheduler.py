@@ -18,9 +18,9 @@ SIZE = Size(2, 1)
 class Reader:
     """A recognizer whose verdict is the frame numbers that it read from its window's pixels."""
 
-    def __init__(self, streams=True):
+    def __init__(self, streams=True, hop=1):
         self.card = SimpleNamespace(frames=5, fps=10, reduction=Reduction(SIZE), streams=streams)
-        self.hop = 1 if streams else 5
+        self.hop = hop if streams else 5
 
     def stream(self):
         seen = deque(maxlen=5)
@@ -31,10 +31,10 @@ def numbered(index, time_s):
     return Frame(index, time_s, lambda: np.array([[[index], [65535]]]), Layout.INTENSITY)
 
 
-def rigged(streams=True):
-    reader = Reader(streams)
+def rigged(streams=True, hop=1):
+    reader = Reader(streams, hop)
     ring = ring_for(reader)
-    return Picker(ring, 10), Scheduler(reader, ring)
+    return Picker(ring, 10), Scheduler(reader, ring, lambda _: None)
 
 
 @given(st.integers(1, 6), st.lists(st.integers(0, 8), max_size=40))
@@ -78,6 +78,13 @@ def test_a_slow_model_costs_whole_windows_and_each_is_counted(streams, backlogs)
     assert len(windows) + scheduler.skipped == max(count - 4, 0)
     for window in windows:
         assert window.verdict == list(range(window.first.index, window.last.index + 1))
+
+
+def test_a_model_with_a_hop_judges_every_so_many_frames_and_skips_nothing():
+    picker, scheduler = rigged(hop=3)
+    arrivals = (picker.update(numbered(index, index / 10)) for index in range(12))
+    windows = [window for arrival in arrivals for window in scheduler.update(arrival.picks)]
+    assert ([window.last.index for window in windows], scheduler.skipped) == ([4, 7, 10], 0)
 
 
 def test_only_picked_frames_are_unpacked():

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from polaract.clips.frame import Frame
-from polaract.clips.names import holds_pixels, is_clutter, natural_key
+from polaract.clips.names import holds_pixels, is_clutter, label_of_folder, natural_key
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError, SettingError
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout
@@ -104,7 +104,7 @@ def _from_folders(root: Path, like: Clip) -> Iterator[Example]:
     for path in sorted(root.glob("*/*"), key=lambda path: natural_key(str(path))):
         name = path.relative_to(root).as_posix()
         if holds_pixels(name) or (path.is_dir() and not is_clutter(name)):
-            yield Example(replace(like, path=path.resolve()), path.parent.name)
+            yield Example(replace(like, path=path.resolve()), label_of_folder(path.parent.name))
 
 
 def _from_humanact12(root: Path, like: Clip) -> Iterator[Example]:

@@ -1,20 +1,27 @@
 """Who may use the service. It wraps every route, so none can be left open by oversight."""
 
+import hashlib
+import hmac
 import ipaddress
-import secrets
 import socket
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from polaract.api.page import page
 from polaract.api.problems import problem
 from polaract.config import TOKEN_VARIABLE, Config
 from polaract.errors import SettingError
 
 OPEN_PATHS = ("/health/live", "/health/ready")
+SESSION_S = 30 * 86400
+MAX_JSON_BYTES = 65536
+
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 def required_token(config: Config) -> str | None:
@@ -28,6 +35,16 @@ def required_token(config: Config) -> str | None:
     return token
 
 
+def cookie_name(connection: HTTPConnection) -> str:
+    """Browsers share cookies between a host's ports."""
+    return f"polaract_{connection.url.port or 0}"
+
+
+def signed_session(token: str, expires: str) -> str:
+    """A cookie's value, from which the token can't be read. A new token voids it."""
+    return f"{expires}.{hmac.new(token.encode(), expires.encode(), hashlib.sha256).hexdigest()}"
+
+
 class Access:
     def __init__(self, app: ASGIApp, config: Config, token: str | None) -> None:
         self._app, self._token = app, token
@@ -38,30 +55,43 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guarded = scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS
-        refusal = self._refusal(Headers(scope=scope)) if guarded else None
+        refusal = self._refusal(HTTPConnection(scope)) if guarded else None
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, headers: Headers) -> Response | None:
+    def _refusal(self, connection: HTTPConnection) -> Response | None:
+        headers, path = connection.headers, connection.scope["path"]
         host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
         # A web page can make a name of its own lead to this service, but not a bare address.
         if not self._is_ours(host):
             return problem(400, "the Host header names another site; add it to allowed_hosts")
         if origin and origin not in {f"http://{host}", f"https://{host}", *self._origins}:
             return problem(403, "the Origin header names another site; add it to allowed_origins")
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if self._token and not (scheme.lower() == "bearer" and self._is_token(given)):
-            detail = "send the token as `Authorization: Bearer ...`"
-            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+        if self._token and not _has_proof(connection, self._token):
+            if path == "/" and "text/html" in headers.get("accept", ""):
+                return page("sign-in.html", 401, _CHALLENGE)
+            return problem(401, "send the token as `Authorization: Bearer ...`", _CHALLENGE)
+        # Clips are checked as they stream in. FastAPI reads any other body whole.
+        too_long = int(headers.get("content-length", 0)) > MAX_JSON_BYTES
+        if (too_long or "transfer-encoding" in headers) and not path.endswith("/classify"):
+            return problem(413, f"this route takes a Content-Length of at most {MAX_JSON_BYTES}")
         return None
-
-    def _is_token(self, given: str) -> bool:
-        return secrets.compare_digest(given.strip().encode("latin-1"), str(self._token).encode())
 
     def _is_ours(self, host: str) -> bool:
         with suppress(ValueError):
-            name = urlsplit(f"//{host}").hostname or ""
+            parts = urlsplit(f"//{host}")
+            name, _ = parts.hostname or "", parts.port
             return "@" not in host and (name in self._names or _address(name) is not None)
         return False
+
+
+def _has_proof(connection: HTTPConnection, token: str) -> bool:
+    scheme, _, given = connection.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return hmac.compare_digest(given.strip().encode("latin-1"), token.encode())
+    cookie = connection.cookies.get(cookie_name(connection), "")
+    expires = cookie.partition(".")[0]
+    genuine = hmac.compare_digest(cookie.encode(), signed_session(token, expires).encode())
+    return genuine and int(expires) > time.time()
 
 
 def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

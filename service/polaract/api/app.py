@@ -6,27 +6,31 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import RedirectResponse
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 
-from polaract.api.access import Access, required_token
+from polaract.api.access import Access
 from polaract.api.cameras import camera_routes
+from polaract.api.events import event_routes
 from polaract.api.models import model_routes
 from polaract.api.monitoring import monitoring_routes
+from polaract.api.page import STATIC, page
 from polaract.api.problems import DOCUMENTED, answer_with_problems
+from polaract.api.recordings import recording_routes
+from polaract.api.session import session_routes
 from polaract.api.stream import Hub
-from polaract.live.messages import Prediction, Status
+from polaract.live.messages import Event, Prediction, Status
 from polaract.live.service import Service
 from polaract.metrics import Metrics
 
 _DESCRIPTION = """Live action recognition for polarization cameras.
 
-The WebSocket `/v1/stream?camera=` sends the messages `Prediction` and `Status`, listed under
-Schemas. Name no camera to get them all."""
+The WebSocket `/v1/stream?camera=` sends the messages `Prediction`, `Event` and `Status`, listed
+under Schemas. Name no camera to get them all, and give `after` an event's id to resume."""
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, token: str | None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with service.running():
@@ -46,11 +50,15 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(camera_routes(service))
     app.include_router(monitoring_routes(service, metrics))
     app.include_router(Hub(service, metrics).router)
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    app.include_router(event_routes(service))
+    app.include_router(recording_routes(service))
+    app.include_router(session_routes(token))
+    app.add_api_route("/", lambda: page("index.html"), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))
     answer_with_problems(app)
 
     config = service.config
-    app.add_middleware(Access, config=config, token=required_token(config))
+    app.add_middleware(Access, config=config, token=token)
     if origins := [origin.rstrip("/") for origin in config.allowed_origins]:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
@@ -58,7 +66,7 @@ def create_app(service: Service) -> FastAPI:
 
     # OpenAPI has no place for WebSockets, but their messages can have schemas.
     _, schemas = models_json_schema(
-        [(Prediction, "serialization"), (Status, "serialization")],
+        [(Prediction, "serialization"), (Event, "serialization"), (Status, "serialization")],
         ref_template="#/components/schemas/{model}",
     )
     app.openapi()["components"]["schemas"].update(schemas["$defs"])

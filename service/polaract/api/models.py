@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 
 from polaract.api.problems import named
@@ -43,6 +43,7 @@ class Model(Card):
 
 class Models(BaseModel):
     models: list[Model]
+    problems: dict[str, str] = Field(description="Why a bundle, or its new version, is not loaded")
 
 
 def model_routes(service: Service, metrics: Metrics) -> APIRouter:
@@ -70,8 +71,9 @@ def model_routes(service: Service, metrics: Metrics) -> APIRouter:
     @router.get("")
     async def list_models() -> Models:
         """The loaded bundles, each with the device that it really runs on."""
-        loaded = service.models.items()
-        return Models(models=[Model(name=n, device=m.device, **dict(m.card)) for n, m in loaded])
+        loaded = service.catalog.models.items()
+        models = [Model(name=name, device=m.device, **dict(m.card)) for name, m in loaded]
+        return Models(models=models, problems=service.catalog.problems)
 
     @router.post("/{name}/classify", openapi_extra=_CLIP_BODY, response_model_exclude_none=True)
     async def classify_clip(
@@ -83,7 +85,7 @@ def model_routes(service: Service, metrics: Metrics) -> APIRouter:
         masked: Annotated[bool, Query(description="The background is black already")] = False,
     ) -> Classification:
         """Classify one clip. `fps` is needed where the file has no timestamps."""
-        model, outcome = named(service.models, name, "model"), "refused"
+        model, outcome = named(service.catalog.models, name, "model"), "refused"
         order = parse_cell(cell) if cell else model.card.cell
         try:
             with spool.slot(request) as upload:

@@ -1,5 +1,6 @@
 """Routes for health checks and Prometheus."""
 
+import time
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Response
@@ -25,7 +26,8 @@ def monitoring_routes(service: Service, metrics: Metrics) -> APIRouter:
     async def ready() -> Healthy:
         """Ready when the models are loaded, and each camera that has one gives fresh results."""
         # This route is open, so it names no camera.
-        if stale := sum(not camera.fresh() for camera in service.cameras.values()):
+        now_s = time.monotonic()
+        if stale := sum(not camera.health.fresh(now_s) for camera in service.cameras.values()):
             raise HTTPException(503, f"cameras without fresh results: {stale}; see /v1/cameras")
         return Healthy()
 

@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem details."""
 
+import sqlite3
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -11,7 +12,14 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from polaract.errors import LimitError, PolaractError, UnknownFormatError
+from polaract.errors import (
+    BusyError,
+    CameraError,
+    LimitError,
+    PolaractError,
+    StorageError,
+    UnknownFormatError,
+)
 from polaract.settings import describe
 
 T = TypeVar("T")
@@ -47,8 +55,8 @@ def named(things: Mapping[str, T], name: str, kind: str) -> T:
 
 
 def answer_with_problems(app: FastAPI) -> None:
-    kinds = HTTPException, RequestValidationError, PolaractError, ClientDisconnect, Exception
-    for kind in kinds:
+    kinds = HTTPException, RequestValidationError, PolaractError, ClientDisconnect
+    for kind in (*kinds, OSError, sqlite3.Error, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -62,6 +70,14 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
             return problem(413, str(error))
         case UnknownFormatError():
             return problem(415, str(error))
+        case BusyError():
+            return problem(409, str(error))
+        case CameraError():
+            return problem(503, str(error))
+        case StorageError():
+            return problem(507, str(error))
+        case OSError() | sqlite3.Error():
+            return problem(507, f"the service's disk can't be used: {error}")
         case PolaractError():
             return problem(422, str(error))
         case ClientDisconnect():

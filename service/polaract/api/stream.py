@@ -1,4 +1,7 @@
-"""The WebSocket. Each client has a short queue of its own, and a slow one loses only from that."""
+"""The WebSocket. Each client has a short queue of its own, and a slow one loses only from that.
+
+Events don't pass through the queue: each client reads the store from its own place, and loses none.
+"""
 
 import asyncio
 from collections import Counter, deque
@@ -9,7 +12,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 
 from polaract.api.problems import problem
-from polaract.live.messages import Message
+from polaract.live.messages import Event, Message
 from polaract.live.service import Service
 from polaract.metrics import Metrics
 
@@ -18,10 +21,16 @@ QUEUE_LENGTH = 256
 
 class Outbox:
     def __init__(self, cameras: Collection[str]) -> None:
-        self.cameras = cameras
+        """For all cameras, if none is named."""
+        self._cameras = cameras
         self.queue: deque[tuple[str, str]] = deque()
         self.missed: Counter[str] = Counter()
+        self.events_wait = True
         self.filled = asyncio.Event()
+        self.filled.set()
+
+    def wants(self, camera: str) -> bool:
+        return not self._cameras or camera in self._cameras
 
     def put(self, camera: str, text: str) -> bool:
         """Whether the oldest message had to go."""
@@ -42,48 +51,72 @@ class Hub:
         metrics.clients.set_function(lambda: len(self._outboxes))
 
     def _publish(self, message: Message) -> None:
-        if self._outboxes:
+        if self._outboxes and isinstance(message, Event):
+            self._loop.call_soon_threadsafe(self._announce)
+        elif self._outboxes:
             text = message.model_dump_json(exclude_none=message.type == "prediction")
             self._loop.call_soon_threadsafe(self._deliver, message.camera, text)
 
+    def _announce(self) -> None:
+        for outbox in self._outboxes:
+            outbox.events_wait = True
+            outbox.filled.set()
+
     def _deliver(self, camera: str, text: str) -> None:
         for outbox in self._outboxes:
-            if camera in outbox.cameras and outbox.put(camera, text):
+            if outbox.wants(camera) and outbox.put(camera, text):
                 self._metrics.missed.inc()
 
-    async def _stream(self, socket: WebSocket, camera: Annotated[list[str], Query()] = []) -> None:  # noqa: B006
-        cameras, limit = self._service.cameras, self._service.config.limits.clients
-        wanted = list(dict.fromkeys(filter(None, camera)) or cameras)
-        if unknown := [name for name in wanted if name not in cameras]:
-            await socket.send_denial_response(problem(404, f"there is no camera {unknown[0]}"))
+    async def _stream(
+        self,
+        socket: WebSocket,
+        camera: Annotated[list[str] | None, Query()] = None,
+        after: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    ) -> None:
+        cameras, store = self._service.cameras, self._service.store
+        wanted, limit = set(filter(None, camera or [])), self._service.config.limits.clients
+        sequence = await (
+            asyncio.to_thread(store.last_sequence)
+            if after is None
+            else asyncio.to_thread(store.sequence_of_start, after)
+        )
+        if unknown := wanted - cameras.keys():
+            await socket.send_denial_response(problem(404, f"there is no camera {min(unknown)}"))
             return
         if len(self._outboxes) >= limit:
             await socket.send_denial_response(problem(429, f"the limit is {limit} clients"))
             return
         self._loop, outbox = asyncio.get_running_loop(), Outbox(wanted)
-        for name in wanted:
+        for name in filter(outbox.wants, cameras):
             outbox.put(name, cameras[name].status().model_dump_json())
         self._outboxes.add(outbox)
         try:
             await socket.accept()
             async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(self._send(socket, outbox))
+                sending = tasks.create_task(self._send(socket, outbox, sequence))
                 while (await socket.receive())["type"] != "websocket.disconnect":
                     pass
                 sending.cancel()
         finally:
             self._outboxes.discard(outbox)
 
-    async def _send(self, socket: WebSocket, outbox: Outbox) -> None:
+    async def _send(self, socket: WebSocket, outbox: Outbox, sequence: int) -> None:
         with suppress(WebSocketDisconnect, RuntimeError):
             while await outbox.filled.wait():
                 outbox.filled.clear()
-                while outbox.queue:
-                    _, text = outbox.queue.popleft()
-                    # The status also makes up for any change of state among the missed messages.
-                    missed, outbox.missed = outbox.missed, Counter()
-                    for name, count in missed.items():
-                        status = self._service.cameras[name].status()
-                        notice = status.model_copy(update={"missed": count})
-                        await socket.send_text(notice.model_dump_json())
-                    await socket.send_text(text)
+                for _ in range(len(outbox.queue)):
+                    await self._send_oldest(socket, outbox)
+                if outbox.events_wait:
+                    outbox.events_wait = False
+                    while events := await asyncio.to_thread(self._service.store.messages, sequence):
+                        sequence = events[-1].sequence
+                        for event in (event for event in events if outbox.wants(event.camera)):
+                            await socket.send_text(event.model_dump_json())
+
+    async def _send_oldest(self, socket: WebSocket, outbox: Outbox) -> None:
+        (_, text), missed, outbox.missed = outbox.queue.popleft(), outbox.missed, Counter()
+        for name, count in missed.items():
+            # The status also makes up for any change of state among the missed messages.
+            notice = self._service.cameras[name].status().model_copy(update={"missed": count})
+            await socket.send_text(notice.model_dump_json())
+        await socket.send_text(text)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 from polaract.clips.formats import SUFFIXES
 from polaract.errors import ClipError
@@ -19,6 +20,16 @@ def is_clutter(name: str) -> bool:
 
 def holds_pixels(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in SUFFIXES and not is_clutter(name)
+
+
+def folder_of_label(label: str) -> str:
+    """Any text as one visible folder name. What could mean more to a file system is %-encoded."""
+    special = r"^[.@_]|\.$|[\x00-\x1f%/\\:*?\"<>|]"
+    return re.sub(special, lambda match: f"%{ord(match[0]):02X}", label)
+
+
+def label_of_folder(name: str) -> str:
+    return unquote(name)
 
 
 def natural_key(name: str) -> list[str | int]:

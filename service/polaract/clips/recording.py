@@ -1,5 +1,6 @@
 """Our own clips: lossless FFV1 in Matroska, four tiles a frame, tagged with the angles' order."""
 
+import os
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from itertools import chain
@@ -15,25 +16,28 @@ FORMAT_VERSION = 1
 
 
 def write_recording(path: Path, frames: Iterable[tuple[float, Planes]], fps: float) -> None:
-    """Write (time in seconds, uint8 or uint16 planes). The file appears whole or not at all."""
+    """Write (time in seconds, four planes or one, of uint8 or uint16), whole or not at all."""
     frames = iter(frames)
     start_s, first = next(frames)
+    picture = tiled if len(first) == 4 else lambda planes: np.ascontiguousarray(planes[0])
     draft = path.with_name(f".{path.name}.part")
     try:
         with draft.open("wb") as file, av.open(file, "w", format="matroska") as container:
             container.metadata["POLARACT_FORMAT"] = str(FORMAT_VERSION)
-            container.metadata["POLARACT_LAYOUT"] = Layout.QUAD
+            container.metadata["POLARACT_LAYOUT"] = "quad" if len(first) == 4 else "intensity"
             container.metadata["POLARACT_CELL"] = ",".join(map(str, SONY_CELL))
             stream = container.add_stream("ffv1", rate=Fraction(fps).limit_denominator(1001))
-            stream.height, stream.width = 2 * first.shape[1], 2 * first.shape[2]
+            stream.height, stream.width = picture(first).shape
             stream.pix_fmt = "gray" if first.dtype == np.uint8 else "gray16le"
             stream.codec_context.time_base = Fraction(1, 1000)
             stream.codec_context.thread_count = 1
             for time_s, planes in chain([(start_s, first)], frames):
-                frame = av.VideoFrame.from_ndarray(tiled(planes), format=stream.pix_fmt)
+                frame = av.VideoFrame.from_ndarray(picture(planes), format=stream.pix_fmt)
                 frame.pts = round((time_s - start_s) * 1000)
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

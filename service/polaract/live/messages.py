@@ -42,10 +42,29 @@ class Status(BaseModel):
     )
 
 
+Phase: TypeAlias = Literal["start", "update", "end"]
+
+
+class Event(BaseModel):
+    type: Literal["event"] = "event"
+    id: int
+    phase: Phase
+    camera: str
+    model: str
+    label: str
+    score: float = Field(description="The highest so far")
+    start: datetime
+    end: datetime | None
+    reason: str | None = Field(description="Why it ended")
+    corrected: str | None = Field(description="The label that a person gave it afterwards")
+    key: str = Field(description="Unique among all services")
+    sequence: int = Field(description="Of this message. One that comes twice has the same")
+
+
 class CameraReport(BaseModel):
     id: str
     source: str
-    model: str | None
+    model: str | None = None
     state: State = State.CONNECTING
     cause: str | None = Field(default=None, description="What is wrong now, if anything")
     last_error: str | None = None
@@ -57,10 +76,12 @@ class CameraReport(BaseModel):
     )
     frames: int = 0
     frames_lost: int = Field(default=0, description="Frames that arrived incomplete")
+    frames_overrun: int = Field(default=0, description="That the model was too slow to read")
+    frames_unrecorded: int = Field(default=0, description="That a recording was too slow for")
     gaps: int = 0
     restarts: int = 0
     predictions: int = 0
     windows_skipped: int = 0
 
 
-Message: TypeAlias = Prediction | Status
+Message: TypeAlias = Prediction | Event | Status

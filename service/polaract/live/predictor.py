@@ -2,30 +2,35 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from itertools import groupby
 from queue import SimpleQueue
+from typing import Protocol
 
 from polaract.live.reports import Pick
 from polaract.live.scheduler import Scheduler, Window, ring_for
+from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import Recognizer
 
 log = logging.getLogger(__name__)
 
 
-class Predictor:
-    """`on_window` is given each window with the seconds that it took, or None for an overrun."""
+class Listener(Protocol):
+    def on_window(self, window: Window) -> None: ...
 
+    def on_shortfall(self, windows: int, frames: int) -> None:
+        """So many windows were skipped, and so many frames overwritten before they were read."""
+
+
+class Predictor:
     def __init__(
-        self, recognizer: Recognizer, on_window: Callable[[Window | None, float], None]
+        self, recognizer: Recognizer, listener: Listener, on_frame: Callable[[Reduced], None]
     ) -> None:
         self.ring = ring_for(recognizer)
-        self.scheduler = Scheduler(recognizer, self.ring)
-        self._on_window = on_window
+        self._scheduler, self._listener = Scheduler(recognizer, self.ring, on_frame), listener
         self._queue: SimpleQueue[tuple[int, Pick] | None] = SimpleQueue()
         self._run = 0
-        self._idle = threading.Event()
+        self._idle, self._telling = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._work, name="predictor", daemon=True)
         self._thread.start()
 
@@ -35,12 +40,13 @@ class Predictor:
             self._queue.put((self._run, pick))
 
     def reset(self) -> None:
-        """After a gap. Windows from before it that are still in the works are dropped."""
-        self._run += 1
+        """After a gap. No window from before it comes out any more."""
+        with self._telling:
+            self._run += 1
 
     def finish(self) -> None:
         """At the source's end. Its last windows get a moment to come out."""
-        self._idle.wait(1)
+        self._idle.wait(0.5)
         self.reset()
 
     def close(self) -> None:
@@ -60,20 +66,21 @@ class Predictor:
             for run, items in groupby(filter(None, waiting), key=lambda item: item[0]):
                 if run != current:
                     current = run
-                    self.scheduler.reset()
-                self._predict(run, [pick for _, pick in items])
+                    self._scheduler.reset()
+                try:
+                    self._predict(run, [pick for _, pick in items])
+                except Exception:
+                    log.exception("The model failed, and starts afresh")
+                    self._scheduler.reset()
 
     def _predict(self, run: int, picks: list[Pick]) -> None:
-        try:
-            start_s = time.monotonic()
-            for window in self.scheduler.update(picks):
+        scheduler = self._scheduler
+        for window in scheduler.update(picks):
+            with self._telling:
                 if run == self._run:
-                    self._on_window(window, time.monotonic() - start_s)
+                    self._listener.on_window(window)
                 else:
-                    self.scheduler.skipped += 1
-                start_s = time.monotonic()
-            if self.scheduler.overrun:
-                self._on_window(None, 0)
-        except Exception:
-            log.exception("The model failed, and starts afresh")
-            self.scheduler.reset()
+                    scheduler.skipped += 1
+        if scheduler.skipped or scheduler.overwritten:
+            self._listener.on_shortfall(scheduler.skipped, scheduler.overwritten)
+            scheduler.skipped = scheduler.overwritten = 0

@@ -1,10 +1,30 @@
-"""What a camera's worker tells the service through its pipe."""
+"""What a camera's worker and the service say to each other through their pipe."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
+from polaract.errors import PolaractError
+from polaract.live.recorder import Tally
 from polaract.polarization.layouts import Layout, Planes
+from polaract.polarization.reduce import Size
 from polaract.sources.source import Pause
+
+
+@dataclass(frozen=True)
+class TakeSnapshot:
+    box: Size | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    path: Path
+    seconds: float
+    fps: float
+    box: Size
+
+
+Request: TypeAlias = TakeSnapshot | Record
 
 
 @dataclass(frozen=True)
@@ -34,9 +54,15 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Answer:
+    request: Request
+    result: Snapshot | Tally | PolaractError
+
+
+@dataclass(frozen=True)
 class Farewell:
     cause: str
     final: bool = False
 
 
-Report: TypeAlias = Arrival | Snapshot | Pause | Farewell
+Report: TypeAlias = Arrival | Answer | Pause | Farewell

@@ -1,12 +1,14 @@
-"""Sliding a window over a camera's picked frames. It knows no model by name, and has no clock."""
+"""Sliding a window over a camera's picked frames. It knows no model by name."""
 
 import math
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from polaract.live.reports import Pick
 from polaract.live.ring import Ring
+from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import Recognizer, Verdict
 
 BACKLOG_S = 0.8
@@ -17,6 +19,7 @@ class Window:
     first: Pick
     last: Pick
     verdict: Verdict
+    took_s: float  # The model's time since its last window.
 
 
 def ring_for(recognizer: Recognizer) -> Ring:
@@ -27,16 +30,17 @@ def ring_for(recognizer: Recognizer) -> Ring:
 
 
 class Scheduler:
-    def __init__(self, recognizer: Recognizer, ring: Ring) -> None:
-        self._recognizer, self._ring = recognizer, ring
+    def __init__(
+        self, recognizer: Recognizer, ring: Ring, on_frame: Callable[[Reduced], None]
+    ) -> None:
+        self._recognizer, self._ring, self._on_frame = recognizer, ring, on_frame
         self._length = recognizer.card.frames
-        self.skipped = 0
-        self.overrun = False
+        self.skipped = self.overwritten = 0
         self.reset()
 
     def reset(self) -> None:
         """After a gap. No window spans missing time."""
-        self._due_in = self._length
+        self._due_in, self._busy_s = self._length, 0.0
         self._restart()
 
     def update(self, picks: list[Pick]) -> Iterator[Window]:
@@ -44,20 +48,26 @@ class Scheduler:
         card = self._recognizer.card
         first_needed = 0 if card.streams else len(picks) - self._length
         for position, pick in enumerate(picks):
-            self._due_in -= 1
+            self._due_in, start_s = self._due_in - 1, time.monotonic()
             if position >= first_needed:
                 if (frame := self._ring.read(pick.number)) is None:
-                    self.overrun, first_needed = True, len(picks) - 1
+                    first_needed = len(picks) - 1
+                    self.overwritten += max(first_needed - position, 1)
                     self._restart()
                 else:
                     self._stream.update(frame)
+                    self._on_frame(frame)
                     self._window.append(pick)
             due = self._due_in <= 0 and not (card.streams and self._due_in % self._recognizer.hop)
             if due and (card.streams or pick is picks[-1]) and len(self._window) == self._length:
-                self.overrun = False
-                yield Window(self._window[0], pick, self._stream.verdict())
-            elif due:
-                self.skipped += 1
+                verdict = self._stream.verdict()
+                yield Window(
+                    self._window[0], pick, verdict, self._busy_s + time.monotonic() - start_s
+                )
+                self._busy_s = 0.0
+            else:
+                self.skipped += due
+                self._busy_s += (time.monotonic() - start_s) * (self._due_in < self._recognizer.hop)
 
     def _restart(self) -> None:
         self._stream = self._recognizer.stream()

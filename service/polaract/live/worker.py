@@ -17,7 +17,8 @@ from polaract.clips.frame import Frame
 from polaract.clips.sampling import Sampler
 from polaract.config import Source
 from polaract.errors import PolaractError
-from polaract.live.reports import Arrival, Farewell, Pick, Snapshot
+from polaract.live.errands import Errands
+from polaract.live.reports import Arrival, Farewell, Pick
 from polaract.live.ring import Ring
 from polaract.sources.opening import open_feed
 from polaract.sources.source import Demand, Feed, Pause
@@ -60,27 +61,33 @@ def work(source: Source, demand: Demand, ring: Ring | None, pipe: Connection) ->
     _die_with_parent()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the camera is closed.
     cv2.setNumThreads(1)
+    errands = Errands()
     with closing(open_feed(source, demand)) as feed, suppress(ConnectionError, EOFError):
         try:
-            _relay(feed, Picker(ring, demand.fps), pipe)
-            pipe.send(Farewell("the clip has ended", final=True))
+            with closing(errands):
+                _relay(feed, Picker(ring, demand.fps), errands, pipe)
+            farewell = Farewell("the clip has ended", final=True)
         except PolaractError as error:
-            pipe.send(Farewell(str(error)))
+            farewell = Farewell(str(error))
+        for answer in errands.recorded():
+            pipe.send(answer)
+        pipe.send(farewell)
 
 
-def _relay(feed: Feed, picker: Picker, pipe: Connection) -> None:
-    newest = None
+def _relay(feed: Feed, picker: Picker, errands: Errands, pipe: Connection) -> None:
     for item in feed:
         if isinstance(item, PolaractError):
             raise item
+        while pipe.poll():
+            errands.add(pipe.recv())
         if isinstance(item, Pause):
             pipe.send(item)
         else:
-            newest = replace(item, pixels=cache(item.pixels))
-            pipe.send(picker.update(newest))
-        if newest and pipe.poll():
-            pipe.recv()
-            pipe.send(Snapshot(newest.planes(), newest.layout))
+            frame = replace(item, pixels=cache(item.pixels))
+            pipe.send(picker.update(frame))
+            errands.update(frame)
+        for answer in (*errands.snapshots(), *errands.recorded()):
+            pipe.send(answer)
 
 
 def _die_with_parent() -> None:

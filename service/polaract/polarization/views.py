@@ -56,6 +56,10 @@ def png(picture: Picture) -> bytes:
     return cv2.imencode(".png", picture)[1].tobytes()
 
 
+def jpeg(picture: Picture) -> bytes:
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+
+
 def _greys(planes: Planes) -> list[Picture]:
     """All on one scale, so that they can be compared, and with a gamma for the eye."""
     white = float(np.percentile(planes[:, ::4, ::4], 99.8))

@@ -38,3 +38,4 @@ class Demand:
     fps: float
     polarized: bool = False
     cell: Cell = SONY_CELL
+    least_fps: float = 0  # For recordings.

@@ -38,7 +38,7 @@ class Setup:
 
 
 def set_up(features: Features, source: GenicamSource, demand: Demand) -> Setup:
-    _configure(features, source.features, demand.fps)
+    _configure(features, source.features, max(demand.fps, demand.least_fps))
     form = _usable_format(features)
     layout = _layout(features.get("PixelFormat"), form, source.layout, demand.polarized)
     if layout is not Layout.INTENSITY:

@@ -21,7 +21,7 @@ def simulate(source: SimulatedSource) -> Feed:
 
 
 def frames(source: SimulatedSource) -> Iterator[Frame]:
-    scene, script = Scene(source.seed), episodes(source.seed)
+    scene, script = Scene(source.seed), episodes(source.seed, source.actions)
     episode = next(script)
     for index in count():
         time_s = index / source.fps
@@ -51,5 +51,5 @@ class Witness:
         return truth(list(self._recent), start_s, end_s)
 
     def _restart(self) -> None:
-        self._script = episodes(self._source.seed)
+        self._script = episodes(self._source.seed, self._source.actions)
         self._recent: deque[Episode] = deque(maxlen=8)

@@ -1,9 +1,8 @@
 """What happens on the table, and when. No pixels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +75,7 @@ def truth(shown: list[Episode], start_s: float, end_s: float) -> Action:
     return next((action for action in held if action is not Action.NONE), Action.NONE)
 
 
-def episodes(seed: int) -> Iterator[Episode]:
+def episodes(seed: int, actions: Sequence[Action] = tuple(Action)) -> Iterator[Episode]:
     """An endless run. Actions lie far enough apart that an 8-second window holds only one."""
     rng = np.random.default_rng([seed, 0])
     table: dict[int, Pose] = {}
@@ -84,7 +83,7 @@ def episodes(seed: int) -> Iterator[Episode]:
         table[int(rng.integers(2**31))] = _free_spot(rng, table)
     start_s, recent = rng.uniform(1, 2.5), [Action.NONE]
     while True:
-        action, thing, origin, goal = _choose(rng, table, recent[-4:])
+        action, thing, origin, goal = _choose(rng, table, actions, recent[-4:])
         table.pop(thing, None)
         episode = _perform(rng, action, dict(table), thing, origin, goal, start_s)
         yield episode
@@ -102,12 +101,15 @@ def _free_spot(rng: np.random.Generator, table: dict[int, Pose]) -> Pose:
 
 
 def _choose(
-    rng: np.random.Generator, table: dict[int, Pose], recent: list[Action]
+    rng: np.random.Generator,
+    table: dict[int, Pose],
+    actions: Sequence[Action],
+    recent: list[Action],
 ) -> tuple[Action, int, Pose, Pose]:
     """An action that the table allows, the thing that it is done to, and from where to where."""
-    for attempt in count():
+    for attempt in range(2000):
         if attempt % 40 == 0:
-            action = list(Action)[rng.integers(len(Action))]
+            action = actions[int(rng.integers(len(actions)))]
         if action in recent and attempt < 400:
             continue
         goal = _free_spot(rng, table)
@@ -125,7 +127,7 @@ def _choose(
             }.get(action, (np.inf, 0))
             if along > max(90, 3 * abs(across)):
                 return action, thing, origin, goal
-    raise AssertionError("unreachable")
+    return Action.NONE, -1, goal, goal
 
 
 def _perform(

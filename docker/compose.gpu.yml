@@ -1,0 +1,10 @@
+# The CUDA image, with the GPU. Add it to either of the other two:
+#   docker compose -f docker-compose.yml -f docker/compose.gpu.yml up --build
+services:
+  polaract:
+    build:
+      args: {RUNTIME: gpu}
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]

@@ -1,0 +1,82 @@
+"""The models folder, followed while the service runs."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from polaract.config import Config
+from polaract.errors import BundleError, PolaractError, SettingError
+from polaract.recognizers.bundle import find_bundles
+from polaract.recognizers.loading import load
+from polaract.recognizers.recognizer import Recognizer
+
+log = logging.getLogger(__name__)
+
+Stamp: TypeAlias = frozenset[tuple[str, int, int, int]]
+
+
+class Catalog:
+    """`models` and `problems` are replaced whole, so that any thread may read them."""
+
+    def __init__(self, config: Config) -> None:
+        if "models" in config.model_fields_set and not config.models.is_dir():
+            raise SettingError(f"models: there is no folder {config.models}")
+        self._config = config
+        self.models: dict[str, Recognizer] = {}
+        self.problems: dict[str, str] = {}
+        self._tried: dict[str, Stamp] = {}
+        self._seen = self._stamps()
+        self.refresh()
+        for id, camera in config.cameras.items():
+            try:
+                self.for_camera(camera.model)
+            except PolaractError as error:
+                raise SettingError(f"cameras.{id}.model: {error}") from error
+
+    def for_camera(self, name: str | None) -> Recognizer | None:
+        if name is None:
+            return None
+        if (model := self.models.get(name)) is None:
+            known = ", ".join(self.models) or "none"
+            absent = f"{self._config.models} has no bundle named {name}; it has {known}"
+            raise SettingError(self.problems.get(name, absent))
+        if model.card.mask == "supplied":
+            raise SettingError(f"{name} needs masks, which a camera doesn't give")
+        return model
+
+    def refresh(self) -> None:
+        """It acts on what has looked the same twice, so that a copy in progress is left alone."""
+        earlier, self._seen = self._seen, self._stamps()
+        models, problems = dict(self.models), dict(self.problems)
+        for name in sorted({*self._seen, *self._tried}):
+            stamp = self._seen.get(name)
+            if stamp != earlier.get(name) or stamp == self._tried.get(name):
+                continue
+            problems.pop(name, None)
+            if stamp is None:
+                del self._tried[name]
+                models.pop(name, None)
+                log.info("Model %s is gone", name)
+                continue
+            self._tried[name] = stamp
+            try:
+                models[name] = model = load(self._config.models / name, self._config.device)
+                log.info("Model %s runs on the %s. %s", name, model.device, model.card.description)
+            except (BundleError, OSError) as error:
+                problems[name] = str(error)
+                log.warning("Model %s is not loaded: %s", name, error)
+        self.models, self.problems = models, problems
+
+    def _stamps(self) -> dict[str, Stamp]:
+        """A loaded bundle isn't gone while its folder is there, even without a model.json."""
+        folder = self._config.models
+        names = {*find_bundles(folder), *(name for name in self.models if (folder / name).is_dir())}
+        return {name: _stamp(folder / name) for name in names}
+
+
+def _stamp(bundle: Path) -> Stamp:
+    with suppress(OSError):
+        files = {p.name: p.stat() for p in bundle.iterdir() if p.suffix in (".json", ".onnx")}
+        return frozenset((name, f.st_ino, f.st_size, f.st_mtime_ns) for name, f in files.items())
+    return frozenset()

@@ -1,0 +1,1 @@
+"""Events: finding them in predictions, storing them, and telling others."""

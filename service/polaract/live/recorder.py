@@ -1,0 +1,61 @@
+"""Writing a recording from a thread of its own, so that capture never waits for the disk."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+
+from polaract.errors import StorageError
+from polaract.polarization.layouts import Planes
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_BYTES = 400_000_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    frames: int
+    dropped: int
+    width: int
+    height: int
+
+
+class Recorder:
+    def __init__(self, path: Path, fps: float) -> None:
+        self.done: Future[Tally] = Future()
+        self._path, self._fps = path, fps
+        self._queue: SimpleQueue[tuple[float, Planes] | None] = SimpleQueue()
+        self._frames = self._dropped = 0
+        # Not a daemon, so that a recording which is complete is written out before the end.
+        threading.Thread(target=self._write, name="recorder", daemon=False).start()
+
+    def add(self, time_s: float, planes: Planes) -> None:
+        if self.done.done() or self._queue.qsize() * planes.nbytes > MAX_WAITING_BYTES:
+            self._dropped += 1
+        else:
+            self._queue.put((time_s, planes))
+
+    def finish(self) -> None:
+        self._queue.put(None)
+
+    def _write(self) -> None:
+        from polaract.clips.recording import write_recording
+
+        os.nice(5)
+        try:
+            write_recording(self._path, self._waiting(), self._fps)
+            self.done.set_result(Tally(self._frames, self._dropped, *self._size))
+        except Exception as error:  # FFmpeg's and the disk's.
+            cause = getattr(error, "strerror", None) or str(error) or "no frame came"
+            log.error("%s can't be written: %s", self._path, cause)
+            self.done.set_exception(StorageError(f"the recording can't be written: {cause}"))
+
+    def _waiting(self) -> Iterator[tuple[float, Planes]]:
+        while item := self._queue.get():
+            self._frames, self._size = self._frames + 1, item[1].shape[:0:-1]
+            yield item

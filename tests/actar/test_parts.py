@@ -1,0 +1,182 @@
+"""ActAR's stages on made-up input, and the seams for a user's own models."""
+
+import warnings
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polaract.errors import BundleError
+from polaract.polarization.reduce import Size, letterboxed
+from polaract.recognizers.actar.actor import Performance, ranked_tracks
+from polaract.recognizers.actar.clustering import key_indices
+from polaract.recognizers.actar.detector import MAX_PEOPLE
+from polaract.recognizers.actar.encoding import polar
+from polaract.recognizers.actar.flow import Flow
+from polaract.recognizers.actar.grid import grid
+from polaract.recognizers.actar.movement import movement
+from polaract.recognizers.actar.picture import grey_of
+from polaract.recognizers.actar.tracker import ByteTrack
+from polaract.recognizers.actar.watching import Eyes, Moment, Person, Watcher
+from polaract_exporter.actar.parts import install_eyes
+from polaract_exporter.onnx_export import write_onnx
+from polaract_exporter.pretrained import DETR
+
+with warnings.catch_warnings(action="ignore"):
+    import supervision
+    import trackers
+
+POSE = np.random.default_rng(0).uniform(20, 80, (17, 3))
+
+
+def walkers(seed):
+    """Detections of four people who cross, with doubtful spells, misses and stray boxes."""
+    rng = np.random.default_rng(seed)
+    starts = np.array([[0, 0], [600, 70], [100, 300], [500, 390]]) + rng.uniform(-9, 9, (4, 2))
+    speeds = np.array([[6, 0], [-6, 0], [4, 0], [-5, 0]])
+    for frame in range(90):
+        corners = starts + frame * speeds + rng.normal(0, 1, (4, 2))
+        scores = rng.choice([0.9, 0.3, 0], 4, p=[0.8, 0.13, 0.07]) if frame > 2 else np.full(4, 0.9)
+        rows = np.column_stack([corners, np.add(corners, (50, 120)), scores])[scores > 0]
+        yield rng.permutation(np.vstack([rows, [[900, 900, 950, 990, 0.2]]]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tracks_agree_with_the_trackers_package(seed):
+    ours, theirs, pairs = ByteTrack(patience=30), trackers.ByteTrackTracker(), []
+    for frame, found in enumerate(walkers(seed)):
+        rows = {"row": np.arange(len(found))}
+        reference = theirs.update(
+            supervision.Detections(found[:, :4], confidence=found[:, 4], data=rows)
+        )
+        owners = ours.update(found)
+        if frame:  # It names a track only from its second frame.
+            named = zip(reference.data["row"], reference.tracker_id, strict=True)
+            pairs += [(owners.get(row, -1), track) for row, track in named]
+    assert len(set(pairs)) == len({a for a, _ in pairs}) == len({b for _, b in pairs}) == 5
+
+
+def test_a_small_mover_is_chosen_over_a_large_still_person_and_followed_between_detections():
+    rng = np.random.default_rng(0)
+    room, body = (
+        cv2.blur(rng.integers(256, size=s, dtype=np.uint8), (7, 7)) for s in [(240, 320), (70, 30)]
+    )
+    boxes = []
+    eyes = SimpleNamespace(flow=Flow(None), detect=lambda _: np.array(boxes, float))
+    watcher, window = Watcher(eyes, detect_every=4), []
+    for left in range(10, 106, 6):
+        picture = room + rng.integers(2, size=room.shape, dtype=np.uint8)
+        picture[100:170, left : left + 30] = body
+        boxes[:] = [[190, 20, 300, 230, 0.99], [left, 100, left + 30, 170, 0.8]]
+        window.append(watcher.update(picture))
+        assert window[-1].people[2].box == pytest.approx(boxes[1][:4], abs=3)
+    assert ranked_tracks(window) == [2, 1]
+
+
+def test_scraps_of_tracks_and_empty_rooms_have_no_actor():
+    picture, box = np.zeros((9, 9), np.uint8), np.array([0, 0, 5, 5])
+    window = [
+        Moment(picture, {1: Person(box, 1)} | ({2: Person(box, 99)} if n < 4 else {}))
+        for n in range(20)
+    ]
+    assert ranked_tracks(window) == [1]
+    assert ranked_tracks([Moment(picture)] * 20) == ranked_tracks(window[:2]) == []
+
+
+@given(st.floats(0.1, 50), st.floats(-500, 500))
+def test_polar_encoding_ignores_place_and_size(scale, shift):
+    assert np.allclose(polar(POSE[None] * scale + shift), polar(POSE[None]), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["dec", "kmeans", "gmm"])
+def test_each_posture_gets_a_key_pose(method):
+    postures = np.repeat(np.arange(4), [9, 6, 11, 9])
+    points = 5 * np.eye(4)[postures] + np.random.default_rng(0).normal(0, 0.2, (35, 4))
+    assert postures[key_indices(points, 4, method)].tolist() == [0, 1, 2, 3]
+    assert len(set(key_indices(np.zeros((35, 4)), 8, method))) == 8
+    assert key_indices(points[:3], 6, method) == [0, 0, 1, 1, 2, 2]
+
+
+def performance(step=0.0):
+    picture = np.full((100, 400), 200, np.uint8)
+    boxes = [np.array([20 + step * n, 10, 80 + step * n, 90]) for n in range(8)]
+    window = [Moment(picture, {1: Person(box, 0)}) for box in boxes]
+    return Performance.of(window, 1, lambda moment, _: POSE + (moment.people[1].box[0] - 20, 0, 0))
+
+
+def test_the_grid_has_eight_crops_with_borders_of_three():
+    filled = grid(performance(), range(8), 288).any(2)
+    assert np.array_equal(filled[72], np.tile([False] * 3 + [True] * 66 + [False] * 3, 4))
+    assert not filled[[0, 1, 2, 141, 142, 143, 144, 145, 146]].any()
+
+
+def test_movement_tells_pace_and_not_direction():
+    left, right, still = (movement(performance(step), 10) for step in (-2, 2, 0))
+    assert np.allclose(left, right, atol=1e-4)
+    assert not np.allclose(right, still, atol=0.1)
+
+
+def test_people_keep_their_proportions():
+    planes = np.zeros((4, 50, 200), np.uint8)
+    assert grey_of(letterboxed(planes, Size(640, 480))).shape == (160, 640)
+
+
+class OwnDetector(torch.nn.Module):
+    """A crowd in a row, and a chair."""
+
+    def forward(self, picture):
+        crowd = [[6.0 * n, 8, 6 * n + 5, 40, 0.9, 0] for n in range(50)]
+        return torch.tensor([[[0, 0, 64, 64, 0.99, 56], *crowd]]) + 0 * picture.sum()
+
+
+class OwnPose(torch.nn.Module):
+    """Every joint is where the crop is brightest."""
+
+    def forward(self, crop):
+        return torch.nn.functional.avg_pool2d(crop[:, :1], 4).expand(-1, 17, -1, -1)
+
+
+class OwnFlow(torch.nn.Module):
+    def forward(self, first, second):
+        return first[:, :2, :4, :4], (first - second)[:, :2]
+
+
+def test_a_users_own_models_take_the_place_of_ours(tmp_path):
+    def saved(module, *shapes, outputs=("y",)):
+        inputs = {f"x{n}": torch.zeros(1, 3, *shape) for n, shape in enumerate(shapes)}
+        write_onnx(module, inputs, list(outputs), path := tmp_path / type(module).__name__, False)
+        return path
+
+    detector, pose = saved(OwnDetector(), (320, 320)), saved(OwnPose(), (256, 192))
+    flow = saved(OwnFlow(), (60, 80), (60, 80), outputs=("coarse", "fine"))
+    credits, eyes = install_eyes(tmp_path, detector, pose, flow), Eyes(tmp_path, "cpu")
+    assert credits["pose.onnx"]["source"] == "OwnPose"
+
+    picture = np.zeros((480, 640), np.uint8)
+    people = eyes.detect(picture)
+    assert (len(people), people[0].tolist()) == (MAX_PEOPLE, pytest.approx([0, 16, 10, 80, 0.9]))
+    box = np.array([200.0, 100, 300, 340])
+    assert eyes.flow(picture + 2, picture).shift(box).tolist() == [16, 16]
+    cv2.circle(picture, (230, 300), 4, 255, -1)
+    assert np.allclose(eyes.pose(picture, box)[:, :2], (230, 300), atol=5)
+
+    install_eyes(tmp_path, pose, pose)
+    with pytest.raises(BundleError, match="a detector maps"):
+        Eyes(tmp_path, "cpu")
+
+
+def test_without_a_network_it_says_which_file_to_put_where(tmp_path, monkeypatch):
+    def offline(*_):
+        raise ConnectionError
+
+    monkeypatch.setenv("POLARACT_CACHE", str(tmp_path))
+    monkeypatch.setattr(type(DETR), "_download", offline)
+    with pytest.raises(BundleError, match=f"detr-resnet-50/resolve.*put it at {DETR.path}"):
+        DETR.fetch()
+    DETR.path.write_text("something else")
+    with pytest.raises(BundleError, match="wrong checksum"):
+        DETR.fetch()

@@ -1,0 +1,150 @@
+"""The real pretrained parts, on real people."""
+
+from collections import Counter
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks import people
+from polaract.clips.reader import Clip
+from polaract.polarization.reduce import Size, reduce
+from polaract.recognizers.actar import watching
+from polaract.recognizers.actar.masking import PersonMask
+from polaract.recognizers.bundle import read_card
+from polaract.recognizers.classify import classify, frames_for
+from polaract.recognizers.loading import load
+from polaract_exporter.actar import autoencoder
+from polaract_exporter.comparison import read_rows
+from polaract_exporter.data.examples import read_examples
+from polaract_exporter.evaluation import evaluate
+from polaract_exporter.recipe import load_recipe
+from polaract_exporter.training import Data, train
+from tests.browser import browser_page
+from tests.programs import eventually, messages, output, serving
+
+SMALL = ["size=320x240", "frames=12", "predict_every=4", "grid_side=128", "backbone=resnet18"]
+BOXER = "actions/kth/boxing/person15_boxing_d1_uncomp.avi"
+
+
+@pytest.fixture(scope="module")
+def manifest(real_data, tmp_path_factory):
+    rows = ["path,label,subject,ranges"]
+    for label, subjects in {"boxing": ["01_d1", "21_d1"], "walking": ["01_d1", "06_d1"]}.items():
+        for subject, take in (name.split("_") for name in subjects):
+            path = real_data / f"actions/kth/{label}/person{subject}_{label}_{take}_uncomp.avi"
+            rows.append(f"{path},{label},{subject},20-58")
+    (path := tmp_path_factory.mktemp("kth") / "manifest.csv").write_text("\n".join(rows))
+    return path
+
+
+def trained(manifest, out, *settings):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(autoencoder, "_STEPS", 100)
+        return train(load_recipe("actar", [*SMALL, *settings]), Data(manifest), out)
+
+
+@pytest.fixture(scope="module")
+def actar(manifest, eyes_folder, tmp_path_factory):
+    trained(manifest, bundle := tmp_path_factory.mktemp("models") / "actar", "mirror=true")
+    return bundle
+
+
+@pytest.fixture
+def boxer(real_data, tmp_path):
+    frames = islice(Clip(real_data / BOXER).frames(polarized=False), 0, 48, 2)
+    np.save(tmp_path / "boxer.npy", [frame.planes()[0] for frame in frames])
+    return Clip(tmp_path / "boxer.npy", fps=10)
+
+
+def test_poses_are_near_cocos(eyes, real_data):
+    assert people.mean_oks(eyes, real_data / "coco") >= 0.68
+
+
+def test_the_filter_finds_displaced_joints(real_data):
+    auc, rejected = people.filter_auc(real_data / "coco")
+    assert (auc >= 0.95, rejected < 0.05) == (True, True)
+
+
+def test_the_mover_is_chosen_on_either_side_and_at_either_size(eyes, real_data):
+    assert sum(people.mover_is_chosen(eyes, real_data / "actions/kth", pairs=4)) >= 3
+
+
+def test_the_person_mask_keeps_the_person_alone(eyes_folder, boxer):
+    frame = reduce(next(boxer.frames(polarized=False)).planes(), Size(160, 120))
+    masked = PersonMask(eyes_folder, "cpu")(frame)
+    kept = masked[0] > 0
+    assert 0.03 < kept.mean() < 0.2
+    assert frame[0][kept].mean() < 0.6 * frame[0][~kept].mean()  # He wears dark clothes.
+
+
+def test_a_stranger_is_recognized_and_each_frame_is_looked_at_once(actar, boxer, monkeypatch):
+    model, calls = load(actar), Counter()
+    for name in ("detect", "pose"):
+
+        def counted(*arguments, name=name, part=getattr(model.eyes, name)):  # noqa: B008
+            calls[name] += 1
+            return part(*arguments)
+
+        monkeypatch.setattr(model.eyes, name, counted)
+    answer = classify("m", model, frames_for(model.card, boxer))
+    assert (answer.label, len(answer.timeline), calls) == ("boxing", 4, {"detect": 8, "pose": 24})
+    left, top, right, bottom = answer.actor.box
+    assert all(left < x < right and top < y < bottom for x, y, _ in answer.actor.joints[11:15])
+    assert {part["licence"] for part in read_card(actar).parts.values()} == {"Apache-2.0"}
+
+
+def test_no_person_gives_none_with_that_reason(actar, tmp_path):
+    np.save(tmp_path / "empty.npy", np.random.default_rng(0).integers(90, 99, (5, 60, 80)))
+    model = load(actar)
+    answer = classify("m", model, frames_for(model.card, Clip(tmp_path / "empty.npy", fps=10)))
+    assert (answer.label, answer.score, answer.reason) == ("none", 1, "no person")
+
+
+def test_evaluating_from_the_cache_equals_serving(actar, manifest):
+    example, model = read_examples(manifest)[-1], load(actar)
+    served = classify("m", model, example.frames(model.card)).scores
+    assert evaluate(actar, [example]).scores[0] == pytest.approx(list(served.values()), abs=1e-5)
+
+
+def test_ablations_and_fine_tuning_train_from_the_cache(
+    actar, manifest, boxer, tmp_path, monkeypatch
+):
+    assert len(read_rows(["actar-ablation", "actar-clusters"], [], 1)) == 5 + 33
+    plain = [
+        "actors=all",
+        "selection=random",
+        "encoding=cartesian",
+        "filter=false",
+        "movement=false",
+    ]
+    with monkeypatch.context() as patch:
+        patch.delattr(watching.Watcher, "update")
+        trained(manifest, tmp_path / "m", *plain, "epochs=1", "key_poses=3")
+    model = load(tmp_path / "m")
+    assert sum(
+        classify("m", model, frames_for(model.card, boxer)).scores.values()
+    ) == pytest.approx(1)
+
+
+def test_explain_draws_the_actor_and_the_grid(actar, boxer, tmp_path):
+    output(
+        "polaract-exporter", "explain", actar, boxer.path, "--fps", 10, "--out", tmp_path / "a.png"
+    )
+    assert (cv2.imread(tmp_path / "a.png") == (0, 220, 255)).all(2).sum() > 2000
+
+
+def test_live_predictions_carry_the_actor_and_the_page_draws_them(actar, boxer, tmp_path):
+    camera = {"source": {"type": "file", "path": boxer.path, "fps": 10}, "model": "actar"}
+    with serving(tmp_path, {"models": actar.parent, "cameras": {"a": camera}}) as server:
+        with server.stream() as stream:
+            prediction = next(messages(stream, "prediction"))
+        assert (prediction["label"], len(prediction["actor"]["joints"])) == ("boxing", 17)
+        with browser_page() as page:
+            page.goto(server.url)
+            overlay = page.locator(".picture canvas")
+            painted = (
+                "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)"
+            )
+            assert eventually(lambda: overlay.evaluate(painted), 60)

@@ -1,0 +1,177 @@
+"""Events, recordings and changing models, through the API."""
+
+import io
+import json
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from polaract.clips.names import folder_of_label, is_clutter, label_of_folder
+from polaract.clips.reader import Clip
+from polaract.config import ClipsConfig
+from polaract.live.library import Library
+from polaract_exporter.data.examples import read_examples
+from tests.live.eventful import eventful
+from tests.programs import eventually, messages, refusal, replayed, serving
+from tests.samples import blobs, mosaic
+
+
+def planes(path):
+    return np.array([frame.planes() for frame in Clip(path).frames(polarized=True)])
+
+
+def test_events_are_paged_filtered_resumed_replayed_and_corrected(tmp_path, models):
+    with serving(tmp_path, eventful(tmp_path, models, clips={"keep": True})) as server:
+
+        def listed(**query):
+            return server.http.get("/v1/events", params=query).json()
+
+        eventually(lambda: len(listed()["events"]) >= 3)
+        first, second = listed(before=3)["events"][::-1]
+        assert [(e["label"], e["reason"]) for e in (first, second)] == [
+            ("left", "the action ended"),
+            ("right", "the action ended"),
+        ]
+        assert listed(before=3, limit=1)["next"] == 2
+        assert listed(before=2, limit=1)["next"] is None
+        assert [e["id"] for e in listed(before=3, label="right", camera="a")["events"]] == [2]
+        assert [e["id"] for e in listed(until=second["start"])["events"]] == [1]
+        assert (
+            listed(since=second["end"], before=2)["events"]
+            == listed(label="' OR 1 --")["events"]
+            == []
+        )
+        with server.stream("?after=1") as stream:
+            resumed = next(messages(stream, "event"))
+        assert (resumed["id"], resumed["sequence"]) == (1, 2)
+
+        (tmp_path / "event.mkv").write_bytes(server.http.get("/v1/events/1/clip").content)
+        kept, source = planes(tmp_path / "event.mkv") / 65535, blobs("left", 50)[:35]
+        assert np.allclose(kept[:35], source / source.max((1, 2, 3), keepdims=True), atol=1e-4)
+        assert Image.open(io.BytesIO(server.http.get("/v1/events/1/replay").content)).n_frames > 30
+        for label in ("waving", "none"):
+            corrected = server.http.put("/v1/events/1/label", json={"label": label}).json()
+        assert (corrected["label"], corrected["corrected"], corrected["clip"]) == (
+            "left",
+            "none",
+            True,
+        )
+        assert server.http.get("/v1/recordings").json()["labels"] == {"none": 1}
+
+        with server.stream() as stream:
+            events = messages(stream, "event")
+            next(event for event in events if event["phase"] == "start")
+            server.workers()[0].kill()
+            assert "the camera was lost" in next(e for e in events if e["phase"] == "end")["reason"]
+        assert "another polaract" in refusal(
+            "polaract", "serve", "--config", tmp_path / "polaract.yaml"
+        )
+
+
+def test_recordings_are_lossless_and_ready_for_training(tmp_path):
+    clip = blobs("left", 32).astype(np.uint16) * 16 + 3
+    np.save(tmp_path / "clip.npy", mosaic(clip))
+    cameras = {
+        "new": replayed("clip.npy", None, layout="mosaic"),
+        "plain": replayed("clip.npy", None),
+    }
+    with serving(tmp_path, {"cameras": cameras}) as server, ThreadPoolExecutor() as pool:
+
+        def record(label, camera="new", seconds=0.5, **more):
+            order = {"label": label, "seconds": seconds, **more}
+            return server.http.post(f"/v1/cameras/{camera}/recordings", json=order)
+
+        server.reaches("new", "streaming")
+        rivals = list(pool.map(lambda _: record("../../up", seconds=2, fps=20), range(2)))
+        assert sorted(response.status_code for response in rivals) == [201, 409]
+        assert record("Wave", size="16x16").json()["height"] == 12
+        assert record("wave ", "plain").json()["width"] == 64
+        assert {record(label).status_code for label in ("", "a\x00", "é" * 200)} == {422}
+        listing = server.http.get("/v1/recordings").json()
+
+    assert listing["labels"] == {"../../up": 1, "Wave": 2}
+    examples = read_examples(tmp_path / "data" / "recordings")
+    assert [example.label for example in examples] == ["../../up", "Wave", "Wave"]
+    recorded = planes(examples[0].clip.path)
+    start = next(index for index in range(32) if np.array_equal(clip[index], recorded[0]))
+    assert len(recorded) in (41, 42)
+    assert np.array_equal(recorded, clip[(start + np.arange(len(recorded))) % 32])
+    assert all(len(planes(example.clip.path)) for example in examples)
+
+
+@given(st.text(min_size=1))
+def test_any_label_is_one_visible_folder(label):
+    folder = folder_of_label(label)
+    assert ("/" in folder, is_clutter(folder), label_of_folder(folder)) == (False, False, label)
+
+
+def test_a_full_disk_refuses_recordings_and_predictions_go_on(tmp_path, models):
+    small = 'mkdir data && mount -t tmpfs -o size=20m tmpfs data && exec "$@"'
+    config = eventful(tmp_path, models, clips={"keep": True})
+    with serving(tmp_path, config, prefix=["unshare", "-rm", "sh", "-c", small, "-"]) as server:
+        eventually(lambda: server.http.get("/v1/events").json()["events"])
+        refused = server.http.post("/v1/cameras/a/recordings", json={"label": "x", "seconds": 1})
+        assert (refused.status_code, "disk is too full" in refused.text) == (507, True)
+        assert server.http.get("/health/ready").status_code == 200
+
+
+def test_event_clips_expire_and_recordings_never_do(tmp_path):
+    with closing(Library(tmp_path)) as library:
+        paths = [*map(library.event_clip, "abcd"), library.new_recording("walk", "camera")]
+        for path, (days, size) in zip(
+            paths, [(0, 600), (1, 300), (2, 300), (30, 1), (999, 9000)], strict=True
+        ):
+            path.write_bytes(bytes(size))
+            os.utime(path, (0, time.time() - days * 86400))
+        library.expire_event_clips(ClipsConfig(max_days=14))
+        assert [path.exists() for path in paths] == [True, True, True, False, True]
+        library.expire_event_clips(ClipsConfig(max_mb=0.001))
+        assert [path.exists() for path in paths] == [True, True, False, False, True]
+
+
+def test_models_come_change_and_go_while_it_runs(tmp_path, bundle):
+    def install(name, labels):
+        card = (
+            shutil.copytree(bundle, tmp_path / "models" / name, dirs_exist_ok=True) / "model.json"
+        )
+        card.write_text(json.dumps(json.loads(card.read_text()) | {"labels": labels}))
+
+    def answers(server, model, label):
+        with server.stream() as stream:
+            return any(
+                (p["model"], p["label"]) == (model, label) for p in messages(stream, "prediction")
+            )
+
+    def catalog():
+        return server.http.get("/v1/models").json()
+
+    np.save(tmp_path / "clip.npy", blobs("left", 32))
+    config = {"cameras": {"a": replayed("clip.npy", model=None)}}
+    with serving(tmp_path, config) as server:
+        assert server.http.put("/v1/cameras/a/model", json={"model": "new"}).status_code == 422
+        install("new", ["one", "none", "x"])
+        eventually(lambda: catalog()["models"])
+        assert (
+            server.http.put("/v1/cameras/a/model", json={"model": "new"}).json()["model"] == "new"
+        )
+        assert answers(server, "new", "one")
+
+        (tmp_path / "models/new/step.onnx").write_text("half a file")
+        assert "step.onnx" in eventually(lambda: catalog()["problems"])["new"]
+        assert answers(server, "new", "one")
+        install("new", ["two", "none", "x"])
+        assert answers(server, "new", "two")
+        assert not catalog()["problems"]
+
+    with serving(tmp_path, config) as server:
+        assert server.camera("a")["model"] == "new"
+        shutil.rmtree(tmp_path / "models/new")
+        assert "no bundle named new" in eventually(lambda: server.camera("a")["cause"])
+        assert (catalog()["models"], server.http.get("/health/ready").status_code) == ([], 503)
