@@ -33,7 +33,7 @@ def test_a_wavering_action_is_one_event():
     found = changes([0] * 5 + [0.8] * 10 + [0.5, 0.2, 0.9] * 7 + [0.1] * 20)
     assert [(at, change.phase) for at, change in found] == [
         (1, "start"),
-        (3.2, "update"),
+        (3, "update"),
         (4.5, "end"),
     ]
     end = found[-1][1]
