@@ -18,7 +18,7 @@ lint: install-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: $(VENV)/.serve
+install: $(VENV)/.$(RUNTIME)
 install-dev: $(VENV)/.dev
 
 # The tests run without a network, so the weights that some of them need are fetched first.
@@ -34,12 +34,14 @@ demo-model: install-dev
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.serve: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.$(RUNTIME): pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing polaract into $(VENV)"
+	@rm -f $(VENV)/.cpu $(VENV)/.gpu
+	@$(BIN)/python -m pip uninstall -qqy onnxruntime onnxruntime-gpu
 	@$(INSTALL) --editable ".[$(RUNTIME)]"
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.serve
+$(VENV)/.dev: $(VENV)/.$(RUNTIME)
 	@echo "Installing torch and the test tools, which takes a few minutes"
 	@$(INSTALL) "pip>=25.1"
 	@$(INSTALL) --editable ".[$(RUNTIME),train]" --group dev

@@ -30,7 +30,9 @@ def started_events(model, source, seconds):
 
 def scenes(model, minutes, seed, **settings):
     for number in range(round(minutes * 60 / SCENE_S)):
-        source = SimulatedSource(type="simulated", seed=seed + number, fps=model.card.fps, **settings)
+        source = SimulatedSource(
+            type="simulated", seed=seed + number, fps=model.card.fps, **settings
+        )
         yield source, list(started_events(model, source, SCENE_S))
 
 
@@ -54,7 +56,9 @@ if __name__ == "__main__":
 
     delays_s, total = [], 0
     for source, events in scenes(model, arguments.minutes, arguments.seed):
-        for action, own in actions_with_their_events(source, events, model.card.frames / model.card.fps):
+        for action, own in actions_with_their_events(
+            source, events, model.card.frames / model.card.fps
+        ):
             total += 1
             if [label for label, _ in own] == [action.action]:
                 delays_s.append(own[0][1] - action.core_s[0])

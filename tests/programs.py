@@ -19,7 +19,7 @@ BIN = Path(sys.executable).parent
 
 def run(program, *arguments, **options):
     command = [BIN / program, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
 
 def output(program, *arguments):

@@ -42,7 +42,8 @@ def drafted(out: Path) -> Iterator[Path]:
 
 
 def write_card(bundle: Path, card: Card) -> None:
-    (bundle / CARD).write_text(card.model_dump_json(indent=2) + "\n", "utf-8")
+    (draft := bundle / f".{CARD}.part").write_text(card.model_dump_json(indent=2) + "\n", "utf-8")
+    draft.replace(bundle / CARD)
 
 
 def _keep_users_files(old: Path, new: Path) -> None:

@@ -74,16 +74,14 @@ def evaluate(
 ) -> None:
     """Score a bundle on labelled clips."""
     from polaract_exporter.data.examples import read_examples
-    from polaract_exporter.data.split import of_subjects
+    from polaract_exporter.data.split import of_subjects, seen_subjects
     from polaract_exporter.evaluation import evaluate
     from polaract_exporter.report import as_html, as_text
 
     card = read_card(bundle)
     examples = read_examples(data, layout, fps, card.cell)
     examples = of_subjects(examples, _names(subjects)) if _names(subjects) else examples
-    parts = card.training.get("subjects", {})
-    known = {*parts.get("training", []), *parts.get("validation", [])}
-    if seen := sorted(known & {example.subject for example in examples}):
+    if seen := sorted(seen_subjects(card) & {example.subject for example in examples}):
         console.print(f"The model has seen {', '.join(seen)}; --subjects can leave them out")
     details = evaluate(bundle, examples).details()
     if report:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout
-from polaract.recognizers.bundle import Card
+from polaract.recognizers.bundle import Card, read_card
 from polaract_exporter.bundling import check_destination, drafted, write_card
 from polaract_exporter.data.examples import read_examples
-from polaract_exporter.data.split import Split, split
+from polaract_exporter.data.split import Split, seen_subjects, split
 from polaract_exporter.evaluation import evaluate
 from polaract_exporter.progress import console
 from polaract_exporter.recipe import AnyRecipe, StpNetRecipe
@@ -37,17 +37,20 @@ def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -
     validation = data.validation_subjects or recipe.validation
     parts = split(examples, data.test_subjects, validation, recipe.seed)
     console.print(parts.table())
+    known = seen_subjects(read_card(start)) if start else set()
+    if leaked := sorted(known.intersection(parts.subjects()["test"])):
+        raise SettingError(f"--from: that bundle has seen the test subjects {', '.join(leaked)}")
 
     with drafted(out) as draft:
         card = _fit(recipe, parts, draft, start)
         if "validation" not in card.results:
             console.print("Too few clips were left for validation, so the scores are uncalibrated")
         card.training["clips"] = {name: len(part) for name, part in parts.parts().items()}
-        card.training["subjects"] = parts.subjects()
+        card.training["subjects"] = parts.subjects() | ({"earlier": sorted(known)} if known else {})
         write_card(draft, card)
-        if parts.test:
-            card.results["test"] = evaluate(draft, parts.test).summary()
-            write_card(draft, card)
+    if parts.test:
+        card.results["test"] = evaluate(out, parts.test).summary()
+        write_card(out, card)
     return card
 
 

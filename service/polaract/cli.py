@@ -16,7 +16,7 @@ from polaract.commands.running import (
     run,
 )
 from polaract.config import Config, SimulatedSource, demo_config, read_config
-from polaract.errors import SettingError
+from polaract.errors import CameraError, SettingError
 from polaract.polarization.layouts import SONY_CELL
 from polaract.settings import parse_cell
 
@@ -116,9 +116,15 @@ def cameras(
     """List the cameras that the producers see. It opens none of them."""
     from polaract.sources.genicam.producers import devices, discovered, find_producers
 
-    for path in find_producers(producer):
-        with discovered([path]) as harvester:
-            found = devices(harvester)
+    for path in (paths := find_producers(producer)):
+        try:
+            with discovered([path]) as harvester:
+                found = devices(harvester)
+        except CameraError as error:
+            if len(paths) == 1:
+                raise
+            print(error)
+            continue
         print(path)
         for device in found:
             print(f"  serial {device.serial}: {device.vendor} {device.model}, {device.access}")

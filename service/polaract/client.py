@@ -62,19 +62,27 @@ class Client:
         It reconnects by itself, and then misses no event and repeats none. `after` is the id of
         the last event that an earlier run saw.
         """
-        sequence, wait_s = 0, 0.0
+        sequence, key, wait_s = 0, None, 0.0
         while True:
             try:
+                before = None if after is None else after + 1
+                found = self._request("GET", f"/v1/events?{_query(limit=1, before=before)}")
+                last: dict[str, Any] = (
+                    found["events"][0] if found["events"] else {"id": 0, "sequence": 0, "key": None}
+                )
                 if after is None:
-                    newest = self._request("GET", "/v1/events?limit=1")["events"]
-                    after, sequence = (newest[0]["id"], newest[0]["sequence"]) if newest else (0, 0)
+                    after, sequence, key = int(last["id"]), last["sequence"], last["key"]
+                elif key not in (None, last["key"]):  # The service has another data folder now.
+                    after, sequence, key = 0, 0, None
                 with self._connect(_query(camera=cameras, after=after)) as socket:
                     wait_s = 0
                     for message in map(_MESSAGE.validate_json, socket):
                         if isinstance(message, Event):
                             if message.sequence <= sequence:
                                 continue
-                            after, sequence = max(after, message.id), message.sequence
+                            sequence = message.sequence
+                            if message.id >= after:
+                                after, key = message.id, message.key
                         yield message
             except (OSError, WebSocketException, ServiceError) as error:
                 if isinstance(error, ServiceError) and error.status < 500 and error.status != 429:

@@ -104,6 +104,14 @@ class MqttConfig(Settings):
     username: str | None = None
     password_file: Location | None = None
 
+    @model_validator(mode="after")
+    def _nothing_is_idle(self) -> Self:
+        if self.ca_file and not self.tls:
+            raise ValueError("ca_file needs tls: true")
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        return self
+
 
 class WebhookConfig(Settings):
     url: HttpUrl

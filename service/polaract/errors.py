@@ -9,6 +9,10 @@ class SettingError(PolaractError):
     """A configuration, recipe, manifest or option is wrong."""
 
 
+class DeviceError(SettingError):
+    """The device that was asked for can't be used."""
+
+
 class ClipError(PolaractError):
     """Pixels can't be read, or not without guessing."""
 

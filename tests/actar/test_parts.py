@@ -105,7 +105,9 @@ def performance(step=0.0):
     picture = np.full((100, 400), 200, np.uint8)
     boxes = [np.array([20 + step * n, 10, 80 + step * n, 90]) for n in range(8)]
     window = [Moment(picture, {1: Person(box, 0)}) for box in boxes]
-    return Performance.of(window, 1, lambda moment, _: np.add(POSE, (moment.people[1].box[0] - 20, 0, 0)))
+    return Performance.of(
+        window, 1, lambda moment, _: np.add(POSE, (moment.people[1].box[0] - 20, 0, 0))
+    )
 
 
 def test_the_grid_has_eight_crops_with_borders_of_three():

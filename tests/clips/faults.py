@@ -37,6 +37,10 @@ def picture(suffix=".png", pixels=CLIP[0]):
     return cv2.imencode(suffix, pixels)[1].tobytes()
 
 
+def named(*stems):
+    return archive({f"{stem}.png": picture() for stem in stems})
+
+
 def huge_png():
     def chunk(content):
         return (
@@ -116,6 +120,18 @@ FAULTS = {
         "more than one",
     ),
     "missing angle": (lambda _: archive({f"{a}.png": picture() for a in (0, 45, 90)}), "angle 135"),
+    "stray picture": (lambda _: named("I0", "I45", "I90", "I135", "preview"), "preview.png"),
+    "a frame twice": (lambda _: archive({"1.png": picture(), "1.bmp": picture()}), "two formats"),
+    "counted angles": (lambda _: named(*(f"{n // 4}_{n % 4}" for n in range(8))), "135"),
+    "each angle lacks another frame": (
+        lambda _: named(*(f"{45 * a}/{n}" for a in range(4) for n in range(4) if n != a)),
+        "angle 0 is missing frame 0",
+    ),
+    "time last": (lambda _: npy(np.moveaxis(CLIP[:20], 0, 2)), "axes"),
+    "a cut frame in a zip": (
+        lambda _: archive({"1.png": picture(), "2.png": cut(picture())}),
+        "2.png: the picture is truncated",
+    ),
     "sizes that change": (
         lambda _: archive({"1.png": picture(), "2.png": picture(pixels=CLIP[0, :20])}),
         "frame 1 has shape",

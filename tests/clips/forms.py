@@ -1,6 +1,7 @@
 """One clip, saved in each way that loses nothing. Each gives its path and the layout to state."""
 
 import shutil
+import zipfile
 
 import cv2
 import numpy as np
@@ -48,6 +49,22 @@ def tiff_by_page(folder, clip):
     return folder / "clip.tif", "mosaic"
 
 
+def tiff_by_frame(folder, clip):
+    with tifffile.TiffWriter(folder / "clip.tif") as writer:
+        for planes in clip:
+            writer.write(planes, photometric="minisblack")
+    return folder / "clip.tif", None
+
+
+def zip_of_arrays(folder, clip):
+    with zipfile.ZipFile(folder / "clip.zip", "w") as archive:
+        archive.writestr("__MACOSX/._0.npy", "clutter")
+        for name, values in [*enumerate(clip), ("timestamps", np.arange(35))]:
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, values)
+    return folder / "clip.zip", None
+
+
 def tiff_by_pillow(folder, clip):
     first, *others = map(Image.fromarray, clip.reshape(-1, *clip.shape[2:]))
     first.save(folder / "clip.tiff", save_all=True, append_images=others, compression="tiff_lzw")
@@ -62,7 +79,7 @@ def pictures(pattern, change=lambda picture: picture, zipped=False):
             for angle, picture in (
                 zip(ANGLES, planes, strict=True) if by_angle else [(0, mosaic(planes))]
             ):
-                path = root / pattern.format(frame=frame, angle=angle)
+                path = root / pattern.format(frame=frame, angle=angle, time=1.7e9 + frame / 8)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(cv2.imencode(path.suffix.lower(), change(picture))[1])
         (root / "__MACOSX").mkdir()
@@ -119,7 +136,7 @@ FORMS = {
     "npy, mosaic with one channel": array(lambda clip: mosaic(clip)[..., None], "mosaic"),
     "npy, quad": array(lambda c: np.block([[c[:, 2], c[:, 1]], [c[:, 3], c[:, 0]]]), "quad"),
     "npz": npz(lambda clip: {"arr_0": last(clip)}),
-    "npz, with extras": npz(lambda clip: {"video": clip, "label": "walk", "t": np.arange(35)}),
+    "npz, with extras": npz(lambda clip: {"video": clip, "label": "walk", "K": np.eye(3)}),
     "npz, Fortran order": npz(lambda clip: {"x": np.asfortranarray(mosaic(clip))}, "mosaic"),
     "npz, an array an angle": npz(lambda c: {f"I{a}": c[:, i] for i, a in enumerate(ANGLES)}),
     "mkv": video("clip.MKV"),
@@ -137,6 +154,7 @@ FORMS = {
     "tiff, channels last": tiff(last, photometric="rgb"),
     "tiff, ImageJ floats": tiff(lambda clip: clip.astype(np.float32), imagej=True),
     "tiff, page by page": tiff_by_page,
+    "tiff, frame by frame": tiff_by_frame,
     "tiff, a page an angle": tiff_by_pillow,
     "pngs": pictures("frame{frame}.PNG"),
     "pngs, 16 bits": pictures("{frame}.png", deep),
@@ -148,6 +166,9 @@ FORMS = {
     "angles before frames": pictures("I{angle}-{frame}.png", coloured),
     "angles in folder names": pictures("Pol{angle}/{frame}.png"),
     "a folder a frame": pictures("{frame}/{angle}.png"),
+    "zip of arrays": zip_of_arrays,
+    "named by time": pictures("{time}.png"),
+    "named by take and frame": pictures("take1.{frame}.png"),
     "zip": pictures("{frame}.png", zipped=True),
     "zip of angles": pictures("{angle}\u00b0/{frame}.png", zipped=True),
     "phspd": phspd,

@@ -35,6 +35,7 @@ def test_values_stay_as_they_were_typed(tmp_path):
         ("modles: x", "unknown key modles .did you mean models"),
         ("port: eighty", "port: .*eighty"),
         ("port: 1\nport: 2", "line 2: port is given twice"),
+        ("events: {mqtt: {host: h, ca_file: ca.pem}}", "ca_file needs tls"),
         ("- a list", "key: value"),
         ("cameras:\n\ta: 1", "line 2"),
         (CAMERA + "{type: webcam}", "cameras.a.source: .*genicam"),

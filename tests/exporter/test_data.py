@@ -11,6 +11,7 @@ from polaract.errors import SettingError
 from polaract_exporter.data.examples import Example, read_examples
 from polaract_exporter.data.split import split
 from polaract_exporter.data.windows import Stretch
+from tests.samples import write_video
 
 CLEAN = "path,label,subject,fps,ranges\na/1.npy,walk,ann,12.5,1-5 8-9\nb/2.npy,run,ann,,\n"
 
@@ -37,7 +38,7 @@ def test_a_manifest_gives_an_example_for_each_range(tmp_path):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         "My clips, March\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
-        CLEAN.replace("path,label", '"Path","LABEL"').replace("run,ann", "run,Ann"),
+        CLEAN.replace("path,label", '"Path","LABEL"').replace("run,ann", "run,Ann."),
         CLEAN.replace("/", "\\").replace("1-5 8-9", '"1 \u2013 5, 8-9"'),
         CLEAN.replace("ranges\n", "ranges,notes\n").replace("8-9", '8-9,"two\nlines"'),
     ],
@@ -76,6 +77,23 @@ def test_a_folder_is_read_by_its_labels_without_clutter(tmp_path):
     assert found == [("none", "3.npy"), ("walk", "1.MP4"), ("walk", "2")]
 
 
+@pytest.mark.parametrize("names", [["1.png"], [f"take_{angle}.avi" for angle in (0, 45, 90, 135)]])
+def test_the_parts_of_a_clip_are_not_taken_for_clips(tmp_path, names):
+    (tmp_path / "walk").mkdir()
+    for name in names:
+        (tmp_path / "walk" / name).touch()
+    with pytest.raises(SettingError, match="a folder of their own"):
+        read_examples(tmp_path)
+
+
+def test_a_data_sets_fps_leaves_timestamps_alone(tmp_path):
+    (tmp_path / "walk").mkdir()
+    write_video(tmp_path / "walk/1.mkv", pictures := np.zeros((5, 8, 8), np.uint8), fps=10)
+    np.save(tmp_path / "walk/2.npy", pictures)
+    clips = [example.clip.frames(polarized=False) for example in read_examples(tmp_path, fps=4)]
+    assert [list(frames)[-1].time_s for frames in clips] == [0.4, 1]
+
+
 def test_humanact12_names_pick_frames_of_phspd(tmp_path):
     take = tmp_path / "polarization_images" / "subject03_group2_time1"
     take.mkdir(parents=True)
@@ -85,7 +103,7 @@ def test_humanact12_names_pick_frames_of_phspd(tmp_path):
     (tmp_path / "HumanAct12").mkdir()
     (tmp_path / "HumanAct12" / "P03G02R01F0009T0011A0502.npy").touch()
     [example] = read_examples(tmp_path)
-    assert (example.label, example.subject, example.clip.fps) == ("drink", "subject03", 13)
+    assert (example.label, example.subject, example.clip.fallback_fps) == ("drink", "subject03", 13)
     frames = [f for f in example.clip.frames(polarized=True) if f.index in example.span]
     expected = [[blue, 60, 90, 120] for blue in (90, 100, 110)]
     assert np.allclose([frame.planes()[:, 8, 8] for frame in frames], expected, atol=3)

@@ -104,6 +104,8 @@ def test_starting_from_a_bundle_keeps_what_it_knew(data_set, bundle, tmp_path):
     )
     assert torch.allclose(new, old[1:], atol=1e-5)
     assert card.results["test"]["top1"] == 1
+    with pytest.raises(SettingError, match="has seen the test subjects s1"):
+        quickly(fewer, tmp_path / "b", start=bundle, test_subjects=["s1"])
     with pytest.raises(SettingError, match="layers differ"):
         quickly(fewer, tmp_path / "b", "layers=[{filters: 4}]", start=bundle)
 

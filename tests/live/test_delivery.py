@@ -168,4 +168,7 @@ def test_the_client_outlasts_a_restart_and_misses_no_event(tmp_path, models):
             server.process.kill()
         with serving(tmp_path, config, token="secret", port=port):
             later = [event.sequence for event in islice(events, 5)]
+        shutil.rmtree(tmp_path / "data")
+        with serving(tmp_path, config, token="secret", port=port):
+            assert any(event.sequence == 1 for event in islice(events, 9))
     assert later == list(range(first.sequence + 1, first.sequence + 6))

@@ -9,14 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
+import onnx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from polaract.clips.frame import Frame
 from polaract.clips.names import folder_of_label, is_clutter, label_of_folder
 from polaract.clips.reader import Clip
 from polaract.config import ClipsConfig
+from polaract.errors import CameraError
+from polaract.live.errands import Take
 from polaract.live.library import Library
+from polaract.live.reports import Record
+from polaract.polarization.layouts import Layout
+from polaract.polarization.reduce import Size
 from polaract_exporter.data.examples import read_examples
 from tests.live.eventful import eventful
 from tests.programs import eventually, messages, refusal, replayed, serving
@@ -91,6 +99,7 @@ def test_recordings_are_lossless_and_ready_for_training(tmp_path):
         server.reaches("new", "streaming")
         rivals = list(pool.map(lambda _: record("../../up", seconds=2, fps=20), range(2)))
         assert sorted(response.status_code for response in rivals) == [201, 409]
+        assert "sends 20 fps" in record("fast", fps=50).json()["detail"]
         assert record("Wave", size="16x16").json()["height"] == 12
         assert record("wave ", "plain").json()["width"] == 64
         assert {record(label).status_code for label in ("", "a\x00", "é" * 200)} == {422}
@@ -104,6 +113,15 @@ def test_recordings_are_lossless_and_ready_for_training(tmp_path):
     assert len(recorded) in (41, 42)
     assert np.array_equal(recorded, clip[(start + np.arange(len(recorded))) % 32])
     assert all(len(planes(example.clip.path)) for example in examples)
+
+
+@pytest.mark.parametrize(("frames", "kept"), [(4, False), (15, True)])
+def test_a_gap_ends_a_recording_and_a_scrap_is_not_kept(tmp_path, frames, kept):
+    take = Take(Record(tmp_path / "take.mkv", seconds=2, fps=10, box=Size(64, 64)))
+    for index, time_s in enumerate([*np.arange(frames) / 10, 7, 7.1]):
+        take.update(Frame(index, time_s, lambda: np.ones((8, 8, 4), np.uint8), Layout.ANGLES))
+    assert isinstance(take.recorder.done.exception(10), CameraError) is not kept
+    assert [len(planes(path)) for path in tmp_path.iterdir()] == [frames] * kept
 
 
 @given(st.text(min_size=1))
@@ -153,7 +171,8 @@ def test_models_come_change_and_go_while_it_runs(tmp_path, bundle):
         return server.http.get("/v1/models").json()
 
     np.save(tmp_path / "clip.npy", blobs("left", 32))
-    config = {"cameras": {"a": replayed("clip.npy", model=None)}}
+    np.save(tmp_path / "plain.npy", blobs("left", 32)[:, 0])
+    config = {"cameras": {"a": replayed("clip.npy", None), "plain": replayed("plain.npy", None)}}
     with serving(tmp_path, config) as server:
         assert server.http.put("/v1/cameras/a/model", json={"model": "new"}).status_code == 422
         install("new", ["one", "none", "x"])
@@ -162,9 +181,17 @@ def test_models_come_change_and_go_while_it_runs(tmp_path, bundle):
             server.http.put("/v1/cameras/a/model", json={"model": "new"}).json()["model"] == "new"
         )
         assert answers(server, "new", "one")
+        assert "layout" in server.http.put("/v1/cameras/plain/model", json={"model": "new"}).text
 
         (tmp_path / "models/new/step.onnx").write_text("half a file")
         assert "step.onnx" in eventually(lambda: catalog()["problems"])["new"]
+        assert answers(server, "new", "one")
+        shutil.copy(bundle / "step.onnx", graph := tmp_path / "models/new/step.onnx")
+        spoilt = onnx.load(graph)
+        for weights in (w for w in spoilt.graph.initializer if "output.bias" in w.name):
+            weights.raw_data = np.full(3, np.nan, np.float32).tobytes()
+        onnx.save(spoilt, graph)
+        eventually(lambda: "not numbers" in catalog()["problems"].get("new", ""))
         assert answers(server, "new", "one")
         install("new", ["two", "none", "x"])
         assert answers(server, "new", "two")

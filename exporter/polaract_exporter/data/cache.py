@@ -19,6 +19,8 @@ C = TypeVar("C")
 T = TypeVar("T")
 
 KEPT_DAYS = 30
+# Raise it with any change to how clips are read, people tracked or pretrained parts converted.
+VERSION = 1
 
 
 def cache_folder() -> Path:
@@ -33,7 +35,7 @@ def fingerprint(clip: Clip, *settings: object) -> str:
 
 def cached(key: str, fill: Callable[[Path], None]) -> Path:
     """The folder that `fill` writes. It is there whole or not at all."""
-    folder = cache_folder() / "clips" / key
+    folder = cache_folder() / "clips" / f"{VERSION}-{key}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as draft:

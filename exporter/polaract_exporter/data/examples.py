@@ -2,16 +2,23 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, groupby, takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from polaract.clips.frame import Frame
-from polaract.clips.names import holds_pixels, is_clutter, label_of_folder, natural_key
+from polaract.clips.names import (
+    angles_of,
+    holds_pixels,
+    in_natural_order,
+    is_clutter,
+    label_of_folder,
+)
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError, SettingError
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout
@@ -22,6 +29,7 @@ from polaract_exporter.data.phspd import PHSPD_FPS, humanact12_clip
 from polaract_exporter.progress import console
 
 MANIFEST = "manifest.csv"
+_STILLS = (".png", ".jpg", ".jpeg", ".bmp", ".pgm")
 
 
 @dataclass(frozen=True)
@@ -80,10 +88,10 @@ class Row(Settings):
 def read_examples(
     data: Path, layout: Layout | None = None, fps: float | None = None, cell: Cell = SONY_CELL
 ) -> list[Example]:
-    """`layout` and `fps` are for the clips whose rows give none."""
+    """`layout` and `fps` are for the clips whose rows and files give none."""
     if not data.exists():
         raise SettingError(f"{data}: there is no such folder or manifest")
-    like = Clip(data, layout, fps, cell)
+    like = Clip(data, layout, cell=cell, fallback_fps=fps, thorough=False)
     if data.is_file():
         examples = list(_from_manifest(data, like))
     elif manifest := next((p for p in data.iterdir() if p.name.lower() == MANIFEST), None):
@@ -95,23 +103,36 @@ def read_examples(
         examples = list(_from_humanact12(data, like))
     else:
         examples = list(_from_folders(data, like))
+        _check_whole_clips(examples)
     if not examples:
         raise SettingError(f"{data} has no clips; expected <label>/<clip>, or a manifest")
     return _one_spelling(examples)
 
 
 def _from_folders(root: Path, like: Clip) -> Iterator[Example]:
-    for path in sorted(root.glob("*/*"), key=lambda path: natural_key(str(path))):
-        name = path.relative_to(root).as_posix()
+    for name in in_natural_order(path.relative_to(root).as_posix() for path in root.glob("*/*")):
+        path = root / name
         if holds_pixels(name) or (path.is_dir() and not is_clutter(name)):
             yield Example(replace(like, path=path.resolve()), label_of_folder(path.parent.name))
+
+
+def _check_whole_clips(examples: list[Example]) -> None:
+    """The parts of one clip would be taken for clips, and land on both sides of a split."""
+    for folder, group in groupby((e.clip.path for e in examples), key=lambda path: path.parent):
+        paths = list(group)
+        by_angle = len(set((angles_of([path.name for path in paths]) or {}).values())) == 4
+        if by_angle or any(path.suffix.lower() in _STILLS for path in paths):
+            raise SettingError(
+                f"{folder} holds single {'angles' if by_angle else 'frames'}; "
+                "put each clip's files in a folder of their own, or list the clips in a manifest"
+            )
 
 
 def _from_humanact12(root: Path, like: Clip) -> Iterator[Example]:
     for path in sorted(root.rglob("P??G??R??F*")):
         if found := humanact12_clip(root, path.stem):
             folder, label, subject, span = found
-            clip = replace(like, path=folder, fps=like.fps or PHSPD_FPS)
+            clip = replace(like, path=folder, fallback_fps=like.fallback_fps or PHSPD_FPS)
             masks = root / "masks" / folder.name
             yield Example(
                 replace(clip, mask=masks if masks.exists() else None), label, subject, span
@@ -128,7 +149,7 @@ def _from_manifest(manifest: Path, like: Clip) -> Iterator[Example]:
             like,
             path=beside(row.path),
             layout=row.layout or like.layout,
-            fps=row.fps or like.fps,
+            fps=row.fps,
             mask=beside(row.mask) if row.mask else None,
         )
         spans: list[range | None] = [range(first - 1, last) for first, last in row.ranges]
@@ -161,6 +182,10 @@ def _table(manifest: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     raise SettingError(f"{manifest} has no header line with the columns path and label")
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def _one_spelling(examples: list[Example]) -> list[Example]:
     """Walk and walk are one label, and Ann and ann one subject, spelled as they first came."""
     labels: dict[str, str] = {"none": "none"}
@@ -168,8 +193,8 @@ def _one_spelling(examples: list[Example]) -> list[Example]:
     return [
         replace(
             e,
-            label=labels.setdefault(e.label.casefold(), e.label),
-            subject=e.subject and subjects.setdefault(e.subject.casefold(), e.subject),
+            label=labels.setdefault(_folded(e.label), e.label),
+            subject=e.subject and subjects.setdefault(_folded(e.subject), e.subject),
         )
         for e in dict.fromkeys(examples)
     ]

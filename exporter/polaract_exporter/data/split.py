@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from polaract.errors import SettingError
+from polaract.recognizers.bundle import Card
 from polaract_exporter.data.examples import Example
 
 
@@ -40,6 +41,11 @@ class Split:
             shown = ", ".join(f"{name} {count}" for name, count in sorted(people.items()))
             table.add_row(Text(label), *map(str, counts), Text(shown))
         return table
+
+
+def seen_subjects(card: Card) -> set[str]:
+    parts = card.training.get("subjects", {})
+    return {subject for part, names in parts.items() if part != "test" for subject in names}
 
 
 def of_subjects(examples: list[Example], subjects: Sequence[str]) -> list[Example]:

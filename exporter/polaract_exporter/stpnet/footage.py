@@ -28,7 +28,7 @@ class Footage:
     @classmethod
     def of(cls, clip: Clip, recipe: StpNetRecipe, mask: PersonMask | None = None) -> "Footage":
         settings = recipe.size, recipe.shrink, _rate(recipe), _reads_angles(recipe)
-        key = fingerprint(clip, *settings, *([recipe.mask] if mask else []))
+        key = fingerprint(clip, *settings, recipe.mask)
         folder = cached(key, lambda draft: _decode(clip, recipe, mask, draft))
         with np.load(folder / "frames.npz") as saved:
             shape = (recipe.size.height // recipe.shrink, recipe.size.width // recipe.shrink, 4)

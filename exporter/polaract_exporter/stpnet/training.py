@@ -1,6 +1,7 @@
 """From a recipe and a split to an STP-Net bundle's files."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -43,12 +44,9 @@ def train_stpnet(recipe: StpNetRecipe, split: Split, bundle: Path, start: Path |
     run = (recipe, split, [film.folder for film in footage.values()])
     checkpoint = Checkpoint(hashlib.sha256(repr(run).encode() + origin).hexdigest()[:32])
     trainer = Trainer(network, checkpoint)
-    trainer.fit(
-        *(
-            Lessons(part, split.labels, footage, recipe)
-            for part in (split.training, split.validation, seen)
-        )
-    )
+    lessons = partial(Lessons, labels=split.labels, footage=footage, recipe=recipe)
+    lessons(split.test)  # A wrong range is better found now.
+    trainer.fit(lessons(split.training), lessons(split.validation), lessons(seen))
 
     validation = {"clips": len(split.validation), "top1": float(trainer.validation_top1)}
     card = Card(

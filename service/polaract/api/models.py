@@ -42,6 +42,7 @@ class Model(Card):
 
 
 class Models(BaseModel):
+    folder: str = Field(description="Where a new bundle is picked up")
     models: list[Model]
     problems: dict[str, str] = Field(description="Why a bundle, or its new version, is not loaded")
 
@@ -73,7 +74,11 @@ def model_routes(service: Service, metrics: Metrics) -> APIRouter:
         """The loaded bundles, each with the device that it really runs on."""
         loaded = service.catalog.models.items()
         models = [Model(name=name, device=m.device, **dict(m.card)) for name, m in loaded]
-        return Models(models=models, problems=service.catalog.problems)
+        return Models(
+            folder=str(service.config.models.resolve()),
+            models=models,
+            problems=service.catalog.problems,
+        )
 
     @router.post("/{name}/classify", openapi_extra=_CLIP_BODY, response_model_exclude_none=True)
     async def classify_clip(

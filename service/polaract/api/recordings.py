@@ -10,14 +10,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from polaract.api.cameras import look
 from polaract.api.problems import named
 from polaract.clips.names import folder_of_label
+from polaract.live.camera import NO_MODEL_FPS
 from polaract.live.recorder import Tally
 from polaract.live.reports import Record, TakeSnapshot
 from polaract.live.service import Service
 from polaract.settings import Positive, WxH
 
-DEFAULT_FPS = 12.5
 MAX_SECONDS = 600
-_PATIENCE_S = 120
 
 
 def _label(text: str) -> str:
@@ -46,6 +45,7 @@ class Recording(BaseModel):
 
 class NewRecording(Recording):
     frames: int
+    seconds: float = Field(description="Less than was asked for, if the frames stopped")
     dropped: int = Field(description="Frames that the disk or the processor was too slow for")
     width: int
     height: int
@@ -78,17 +78,16 @@ def recording_routes(service: Service) -> APIRouter:
         """Record from now on. The answer comes when the file is whole."""
         camera = named(service.cameras, id, "camera")
         settings, report = camera.config.recording, camera.health.report
-        box, fps = order.size or settings.size, order.fps or settings.fps or DEFAULT_FPS
+        box, fps = order.size or settings.size, order.fps or settings.fps or NO_MODEL_FPS
+        if order.fps and 0 < report.fps < 0.9 * order.fps:
+            detail = f"{id} sends {report.fps:g} fps; its `recording.fps` setting raises that"
+            raise HTTPException(422, detail)
+        fps = min(fps, 1.5 * report.fps or fps)
         _, height, width = (await look(camera, TakeSnapshot(box))).planes.shape
-        frames = order.seconds * min(fps, report.fps or fps)
-        library.check_room(frames * 4 * width * height * 2)
+        library.check_room(order.seconds * fps * 4 * width * height * 2)
         path = library.new_recording(order.label, id)
-        answer = camera.line.ask(Record(path, order.seconds, fps, box))
-        try:
-            async with asyncio.timeout(2 * order.seconds + _PATIENCE_S):
-                tally: Tally = await asyncio.wrap_future(answer)
-        except TimeoutError:
-            raise HTTPException(504, f"{id} sends too few frames; it is still recording") from None
+        request = Record(path, order.seconds, fps, box)
+        tally: Tally = await asyncio.wrap_future(camera.line.ask(request))
         report.frames_unrecorded += tally.dropped
         name = str(path.relative_to(library.recordings))
         return NewRecording(label=order.label, path=name, **vars(tally))

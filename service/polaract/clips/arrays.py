@@ -131,7 +131,7 @@ def read_tiff(
         pages = _tiff_pages(tiff, size_bytes, limits)
         first = tiff.pages.first
         # Only a description in the first page makes a stack anything but a run of pages.
-        shape = tiff.series[0].shape if _describes_stack(tiff) else (pages, *first.shape)
+        shape = _described_shape(tiff) or (pages, *first.shape)
         if layout is Layout.ANGLES and len(shape) == 3 == first.ndim + 1 and pages % 4 == 0:
             shape = (pages // 4, 4, *first.shape)
         stack = Stack.checked(tuple(shape), np.dtype(first.dtype), layout, limits)
@@ -168,8 +168,13 @@ def _tiff_pages(tiff: tifffile.TiffFile, size_bytes: int, limits: Limits) -> int
     return count
 
 
-def _describes_stack(tiff: tifffile.TiffFile) -> bool:
-    return (tiff.is_shaped or tiff.is_imagej or tiff.is_ome) and len(tiff.series) == 1
+def _described_shape(tiff: tifffile.TiffFile) -> tuple[int, ...] | None:
+    if not (tiff.is_shaped or tiff.is_imagej or tiff.is_ome):
+        return None
+    first, *others = (series.shape for series in tiff.series)
+    if any(shape != first for shape in others):
+        return None
+    return (1 + len(others), *first) if others else first
 
 
 def _axes(shape: tuple[int, ...], layout: Layout | None) -> str:
@@ -181,6 +186,8 @@ def _axes(shape: tuple[int, ...], layout: Layout | None) -> str:
             return "HWC"
         case (4, _, _) if not one_plane:
             return "CHW"
+        case (first, middle, last) if 3 * last < middle and last < first:
+            pass  # Most likely time comes last, as in MATLAB.
         case (_, _, _):
             return "THW"
         case (_, second, _, last) if second in _CHANNELS and last in _CHANNELS:

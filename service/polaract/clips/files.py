@@ -1,9 +1,11 @@
 """Any file, folder or archive as a run of stored frames."""
 
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO
@@ -13,13 +15,13 @@ import numpy as np
 from polaract.clips import formats
 from polaract.clips.arrays import read_npy, read_tiff
 from polaract.clips.frame import Stored
-from polaract.clips.limits import Limits
-from polaract.clips.names import sequences
+from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
+from polaract.clips.names import holds_pixels, sequences
 from polaract.clips.video import read_picture, read_video
 from polaract.errors import ClipError, LimitError
 from polaract.polarization.layouts import Layout, Pixels, grey
 
-_NPZ_EXTRA_BYTES = 2_000_000
+_SIDE_ARRAY_BYTES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,23 @@ class Entry:
         return cls(lambda: path.open("rb"), path.stat().st_size)
 
 
+@contextmanager
+def naming_faults(name: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except ClipError as error:
+        raise type(error)(f"{name}: {error}") from error
+    except (FileNotFoundError, PermissionError) as error:
+        raise ClipError(f"{name}: {error.strerror}") from error
+    except Exception as error:  # Decoders meet damaged files with errors of every type.
+        cause = getattr(error, "strerror", None) or error
+        raise ClipError(f"{name}: it is damaged or truncated ({cause})") from error
+
+
 def read_path(path: Path, layout: Layout | None, limits: Limits) -> Iterator[Stored]:
     if path.is_dir():
         files = {p.relative_to(path).as_posix(): p for p in path.rglob("*") if p.is_file()}
-        yield from read_entries({name: Entry.at(p) for name, p in files.items()}, layout, limits)
+        yield from _read_entries({name: Entry.at(p) for name, p in files.items()}, layout, limits)
         return
     with path.open("rb") as file:
         if formats.kind_of(file.read(formats.HEAD_BYTES)) == "zip":
@@ -46,7 +61,18 @@ def read_path(path: Path, layout: Layout | None, limits: Limits) -> Iterator[Sto
             yield from _read_entry(Entry.at(path), layout, limits)
 
 
-def read_entries(
+def _read_entries(
+    entries: Mapping[str, Entry], layout: Layout | None, limits: Limits
+) -> Iterator[Stored]:
+    useful = {name: entry for name, entry in entries.items() if holds_pixels(name)}
+    sides = {name for name, entry in useful.items() if _is_side_array(name, entry)}
+    rates = [_rate(useful[name]) for name in sides if Path(name).stem.lower() == "fps"]
+    pictures = {name: entry for name, entry in useful.items() if name not in sides} or useful
+    for index, stored in enumerate(_read_pictures(pictures, layout, limits)):
+        yield replace(stored, time_s=index / rates[0]) if rates else stored
+
+
+def _read_pictures(
     entries: Mapping[str, Entry], layout: Layout | None, limits: Limits
 ) -> Iterator[Stored]:
     named_layout, groups = sequences(entries)
@@ -58,7 +84,7 @@ def read_entries(
     for parts in zip_longest(*runs):
         if None in parts:
             raise ClipError(f"{groups[parts.index(None)][0]} has fewer frames than another angle")
-        yield Stored(partial(_joined, parts), parts[0].time_s)
+        yield Stored(cache(partial(_joined, parts)), parts[0].time_s)
 
 
 def _read_zip(file: IO[bytes], layout: Layout | None, limits: Limits) -> Iterator[Stored]:
@@ -79,41 +105,35 @@ def _read_zip(file: IO[bytes], layout: Layout | None, limits: Limits) -> Iterato
             m.filename.replace("\\", "/"): Entry(partial(archive.open, m), m.file_size)
             for m in members
         }
-        if entries and all(name.endswith(".npy") for name in entries):
-            yield from _read_npz(entries, layout, limits)
-        else:
-            yield from read_entries(entries, layout, limits)
+        yield from _read_entries(entries, layout, limits)
 
 
-def _read_npz(entries: dict[str, Entry], layout: Layout | None, limits: Limits) -> Iterator[Stored]:
-    """Beside the pixels may lie `fps`, and other numbers or lists, which are passed over."""
-    fps, pictures = None, {}
-    for name, entry in entries.items():
-        with entry.open() as file:
-            np.lib.format.read_magic(file)
-            head = file.read(formats.HEAD_BYTES).split(b"'shape': (")[-1].split(b")")[0]
-        if b", " in head or entry.size_bytes > _NPZ_EXTRA_BYTES or len(entries) == 1:
-            pictures[name] = entry
-        elif name.casefold() == "fps.npy":
-            with entry.open() as file:
-                fps = float(np.lib.format.read_array(file).item())
-            if not 0 < fps < np.inf:
-                raise ClipError(f"its fps is {fps}, and must be above 0")
-    for index, stored in enumerate(read_entries(pictures, layout, limits)):
-        yield replace(stored, time_s=index / fps) if fps else stored
+def _is_side_array(name: str, entry: Entry) -> bool:
+    """Such as a rate, timestamps or a calibration matrix, saved beside the pixels."""
+    if not name.lower().endswith(".npy") or entry.size_bytes > _SIDE_ARRAY_BYTES:
+        return False
+    with entry.open() as file:
+        shape = re.search(rb"'shape': \(([^)]*)", file.read(formats.HEAD_BYTES))
+    return shape is not None and sum(int(side) > 5 for side in re.findall(rb"\d+", shape[1])) < 2
+
+
+def _rate(entry: Entry) -> float:
+    with entry.open() as file:
+        fps = float(np.lib.format.read_array(file).item())
+    if not 0 < fps < np.inf:
+        raise ClipError(f"its fps is {fps}, and must be above 0")
+    return fps
 
 
 def _read_sequence(
     entries: Mapping[str, Entry], names: list[str], layout: Layout | None, limits: Limits
 ) -> Iterator[Stored]:
     for name in names:
-        try:
+        with naming_faults(name):
             for index, stored in enumerate(_read_entry(entries[name], layout, limits)):
                 if index and len(names) > 1:
                     raise ClipError(f"it is a clip of its own, beside {len(names) - 1} more files")
-                yield stored
-        except ClipError as error:
-            raise type(error)(f"{name}: {error}") from error
+                yield replace(stored, pixels=naming_faults(name)(stored.pixels))
 
 
 def _read_entry(entry: Entry, layout: Layout | None, limits: Limits) -> Iterator[Stored]:
@@ -129,8 +149,7 @@ def _read_entry(entry: Entry, layout: Layout | None, limits: Limits) -> Iterator
         elif kind in formats.VIDEOS:
             yield from read_video(file, kind, limits)
         else:
-            pixels = read_picture(file, kind, limits)
-            yield Stored(lambda: pixels)
+            yield Stored(cache(partial(read_picture, file.read(MAX_BYTES_AT_ONCE), kind, limits)))
 
 
 def _joined(parts: tuple[Stored, ...]) -> Pixels:

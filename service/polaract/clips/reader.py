@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import zip_longest
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from polaract.clips.files import read_path
+from polaract.clips.files import naming_faults, read_path
 from polaract.clips.frame import Frame, Stored
 from polaract.clips.limits import Limits
 from polaract.errors import ClipError
@@ -29,6 +28,8 @@ class Clip:
     limits: Limits = field(default_factory=Limits)
     name: str | None = None
     mask: Path | None = None  # A clip of as many frames, black where there is background.
+    fallback_fps: float | None = None  # For a file without timestamps.
+    thorough: bool = True  # Whether frames that nothing uses are decoded too, to find faults.
 
     def frames(self, *, polarized: bool) -> Generator[Frame]:
         """`polarized` says that the caller reads polarization, so that the layout matters."""
@@ -42,9 +43,9 @@ class Clip:
             yield replace(frame, pixels=partial(_masked, frame, mask), layout=Layout.ANGLES)
 
     def _frames(self, polarized: bool) -> Iterator[Frame]:
-        with self._naming_faults():
-            if self.fps is not None and not 0 < self.fps < math.inf:
-                raise ClipError(f"fps must be a number above 0, and is {self.fps}")
+        with naming_faults(self.name or self.path):
+            if not all(x is None or 0 < x < math.inf for x in (self.fps, self.fallback_fps)):
+                raise ClipError("fps must be a number above 0")
             index = -1
             for index, stored in enumerate(read_path(self.path, self.layout, self.limits)):
                 if index == 0:
@@ -52,14 +53,16 @@ class Clip:
                     layout = self._layout(stored, first.shape[2], polarized)
                     cell, start_s = stored.cell or self.cell, stored.time_s or 0
                     split(first, layout, cell)
-                if self.fps:
-                    time_s = index / self.fps
-                elif stored.time_s is not None:
+                if stored.time_s is not None and not self.fps:
                     time_s = stored.time_s - start_s
+                elif fps := self.fps or self.fallback_fps:
+                    time_s = index / fps
                 else:
                     raise ClipError("it doesn't say its frame rate; give fps")
                 self.limits.check_length(index + 1, time_s)
-                pixels = partial(self._pixels, stored, index, first.shape, layout)
+                pixels = cache(partial(self._pixels, stored, index, first.shape, layout))
+                if self.thorough and stored.time_s is None:  # A video's are decoded in any case.
+                    self._fitting(stored, index, first.shape)
                 yield Frame(index, time_s, pixels, layout, cell)
             if index < 0:
                 raise ClipError("it holds no frames")
@@ -73,18 +76,20 @@ class Clip:
             return Layout.INTENSITY
         raise ClipError(
             "it has one plane, which could be a mosaic or plain video; "
-            "give layout as mosaic, color-mosaic, quad or intensity"
+            "give layout as mosaic, color-mosaic, quad or intensity (or angles, for pages in fours)"
         )
 
     def _pixels(self, stored: Stored, index: int, shape: tuple[int, ...], layout: Layout) -> Pixels:
-        with self._naming_faults():
-            pixels = stored.pixels()
-            if shape[2] != 4:
-                pixels = pixels[..., :3]
-            if pixels.shape[:2] != shape[:2] or (pixels.shape[2] == 4) != (shape[2] == 4):
-                raise ClipError(f"frame {index} has shape {pixels.shape}, and the first {shape}")
+        with naming_faults(self.name or self.path):
+            pixels = self._fitting(stored, index, shape)
             # Turning a mosaic would change its angles, so only plain video follows its tag.
             return np.rot90(pixels, stored.quarter_turns) if layout is Layout.INTENSITY else pixels
+
+    def _fitting(self, stored: Stored, index: int, shape: tuple[int, ...]) -> Pixels:
+        pixels = stored.pixels() if shape[2] == 4 else stored.pixels()[..., :3]
+        if pixels.shape[:2] != shape[:2] or (pixels.shape[2] == 4) != (shape[2] == 4):
+            raise ClipError(f"frame {index} has shape {pixels.shape}, and the first {shape}")
+        return pixels
 
     def _without_alpha(self, pixels: Pixels) -> Pixels:
         """A fourth channel that is opaque all over is no angle."""
@@ -92,19 +97,6 @@ class Clip:
             return pixels
         opaque = pixels[..., 3].min() == np.iinfo(pixels.dtype).max > pixels[..., :3].min()
         return pixels[..., :3] if opaque else pixels
-
-    @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
-        name = self.name or self.path
-        try:
-            yield
-        except ClipError as error:
-            raise type(error)(f"{name}: {error}") from error
-        except (FileNotFoundError, PermissionError) as error:
-            raise ClipError(f"{name}: {error.strerror}") from error
-        except Exception as error:  # Decoders meet damaged files with errors of every type.
-            cause = getattr(error, "strerror", None) or error
-            raise ClipError(f"{name}: it is damaged or truncated ({cause})") from error
 
 
 def _masked(frame: Frame, mask: Frame) -> Pixels:

@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from polaract.clips.frame import Stored
-from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
+from polaract.clips.limits import Limits
 from polaract.clips.recording import read_tags
 from polaract.errors import ClipError, LimitError
 from polaract.polarization.layouts import Pixels
@@ -38,12 +38,11 @@ def read_video(file: IO[bytes], demuxer: str, limits: Limits) -> Iterator[Stored
             yield Stored(partial(convert, frame), time_s, layout, cell, round(frame.rotation / 90))
 
 
-def read_picture(file: IO[bytes], decoder: str, limits: Limits) -> Pixels:
+def read_picture(content: bytes, decoder: str, limits: Limits) -> Pixels:
     codec = av.CodecContext.create(decoder, "r")
     assert isinstance(codec, av.VideoCodecContext)
     codec.options = _decoder_options(limits) | {"err_detect": "explode"}
     codec.thread_count = 1
-    content = file.read(MAX_BYTES_AT_ONCE)
     try:
         frames = codec.decode(av.Packet(content))
     except av.FFmpegError as error:

@@ -1,6 +1,9 @@
 """Printing a simulated camera's predictions beside the truth."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Full, Queue
 
 from rich.console import Console
 
@@ -11,6 +14,13 @@ from polaract.sources.simulated.feed import Witness
 
 def commentator(source: SimulatedSource) -> Callable[[Message], None]:
     console, witness = Console(highlight=False), Witness(source)
+
+    waiting: Queue[Message] = Queue(100)
+
+    def hand_over(message: Message) -> None:
+        """A terminal that is paused or gone must not hold up the camera."""
+        with suppress(Full):
+            waiting.put_nowait(message)
 
     def comment(message: Message) -> None:
         if isinstance(message, Prediction):
@@ -23,4 +33,9 @@ def commentator(source: SimulatedSource) -> Callable[[Message], None]:
                 f"[dim]{message.latency_ms:3.0f} ms[/]"
             )
 
-    return comment
+    def keep_commenting() -> None:
+        while True:
+            comment(waiting.get())
+
+    threading.Thread(target=keep_commenting, name="commentary", daemon=True).start()
+    return hand_over

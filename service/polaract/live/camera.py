@@ -110,9 +110,15 @@ class Camera:
 
     def on_shortfall(self, windows: int, frames: int) -> None:
         with self._changing() as health:
-            health.fell_behind(windows, frames, time.monotonic())
-        if frames and self._model:
-            self._model.events.interrupt("the model fell behind")
+            health.report.windows_skipped += windows
+            health.report.frames_overrun += frames
+        if frames:
+            self.on_failure("the model can't keep up with the camera on this machine")
+
+    def on_failure(self, cause: str) -> None:
+        with self._changing() as health:
+            health.model_stumbled(cause, time.monotonic())
+        self._interrupt(cause)
 
     def _supervise(self) -> None:
         demand = demand_of(self.config, self._model.recognizer.card if self._model else None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from polaract.config import Config
-from polaract.errors import BundleError, PolaractError, SettingError
+from polaract.errors import DeviceError, PolaractError, SettingError
 from polaract.recognizers.bundle import find_bundles
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Recognizer
@@ -33,6 +33,9 @@ class Catalog:
                 self.for_camera(camera.model)
             except PolaractError as error:
                 raise SettingError(f"cameras.{id}.model: {error}") from error
+        known = {label.lower() for model in self.models.values() for label in model.card.labels}
+        for label in sorted(config.events.labels.keys() - known):
+            log.warning("events.labels.%s: no model has such a label", label)
 
     def for_camera(self, name: str | None) -> Recognizer | None:
         if name is None:
@@ -63,8 +66,10 @@ class Catalog:
             try:
                 models[name] = model = load(self._config.models / name, self._config.device)
                 log.info("Model %s runs on the %s. %s", name, model.device, model.card.description)
-            except (BundleError, OSError) as error:
-                problems[name] = str(error)
+            except Exception as error:  # Whatever is wrong with one, the others are served.
+                if isinstance(error, DeviceError) and not self.models:
+                    raise
+                problems[name] = str(error) if name in str(error) else f"{name}: {error}"
                 log.warning("Model %s is not loaded: %s", name, error)
         self.models, self.problems = models, problems
 

@@ -1,10 +1,11 @@
 """What a worker does on request, beside filling the ring: snapshots and recordings."""
 
+import time
 from collections.abc import Iterator
 
 from polaract.clips.frame import Frame
-from polaract.clips.sampling import Sampler
-from polaract.errors import PolaractError
+from polaract.clips.sampling import GAP_PERIODS, Sampler
+from polaract.errors import CameraError, PolaractError
 from polaract.live.recorder import Recorder
 from polaract.live.reports import Answer, Record, Request, Snapshot, TakeSnapshot
 from polaract.polarization.layouts import Layout
@@ -18,24 +19,37 @@ class Take:
         self.request = request
         self.recorder = Recorder(request.path, request.fps)
         self._sampler = Sampler[Frame](request.fps)
-        self._last: Frame | None = None
-        self._end_s: float | None = None
+        self._gap_s = max(GAP_PERIODS / request.fps, 1)
+        self._times_s: list[float] = []
+        self._heard_s = time.monotonic()
+        self._ended = False
 
-    def update(self, frame: Frame) -> None:
-        if self._end_s is None:
-            self._end_s = frame.time_s + self.request.seconds
-        if self._last and self._last.time_s >= self._end_s:
+    def update(self, frame: Frame | None) -> None:
+        """None for a while without a frame."""
+        if frame is None:
+            if time.monotonic() - self._heard_s > 2 * self._gap_s:
+                self.end()
+            return
+        self._heard_s, times_s = time.monotonic(), self._times_s
+        if self._ended or (times_s and frame.time_s - times_s[-1] > self._gap_s):
+            self.end()
             return
         for picked in self._sampler.update(frame):
-            if picked is not self._last:
-                planes = within(picked.planes(), self.request.box)
-                self.recorder.add(
-                    picked.time_s, planes[:1] if frame.layout is Layout.INTENSITY else planes
-                )
-                self._last = picked
-        if frame.time_s >= self._end_s:
-            self._last = frame
+            if not times_s or picked.time_s > times_s[-1]:
+                times_s.append(picked.time_s)
+                planes = picked.planes()[: 1 if frame.layout is Layout.INTENSITY else 4]
+                self.recorder.add(picked.time_s, within(planes, self.request.box))
+        if frame.time_s - times_s[0] >= self.request.seconds:
+            self._ended = True
             self.recorder.finish()
+
+    def end(self) -> None:
+        """At a gap. No recording spans missing time, and a scrap would be a wrong example."""
+        seconds = self._times_s[-1] - self._times_s[0] if self._times_s else 0
+        if not self._ended:
+            scrap = CameraError(f"frames stopped after {seconds:.1f} s, so nothing was kept")
+            self.recorder.finish(scrap if seconds < self.request.seconds / 2 else None)
+        self._ended = True
 
 
 class Errands:
@@ -50,8 +64,8 @@ class Errands:
         else:
             self._snapshots.append(request)
 
-    def update(self, frame: Frame) -> None:
-        self._newest = frame
+    def update(self, frame: Frame | None) -> None:
+        self._newest = frame or self._newest
         for take in self._takes:
             take.update(frame)
 
@@ -69,7 +83,6 @@ class Errands:
             yield Answer(take.request, result)
 
     def close(self) -> None:
-        """At the source's end. What was recorded so far is kept."""
         for take in self._takes:
-            take.recorder.finish()
+            take.end()
             take.recorder.done.exception()

@@ -29,7 +29,7 @@ class Health:
         self, name: str | None, model: Recognizer | None, trouble: str | None = None
     ) -> None:
         self._model_fps, self._hop = (model.card.fps, model.hop) if model else (None, 1)
-        self._trouble, self._behind = trouble, False
+        self._trouble, self._stumble = trouble, ""
         self._forget()
         self.report.model, self.report.state, self.report.cause = name, State.CONNECTING, trouble
 
@@ -66,18 +66,16 @@ class Health:
         self._predictions.update(now_s)
         self._timed("model", took_s)
         self._timed("wait", max(latency_s - took_s, 0))
-        self._behind = False
+        self._stumble = ""
         self._fresh_until_s = now_s + FRESH_S + 2 * took_s + self._hop / (self._model_fps or 1)
         self.report.predictions += 1
         self.report.predictions_per_s = round(self._predictions.per_s, 2)
         if self.report.state is State.WARMING_UP:
             self._enter(State.STREAMING, now_s)
 
-    def fell_behind(self, windows: int, frames: int, now_s: float) -> None:
-        self.report.windows_skipped += windows
-        self.report.frames_overrun += frames
-        if frames and self.report.state is not State.OFFLINE:
-            self._behind = True
+    def model_stumbled(self, cause: str, now_s: float) -> None:
+        if self.report.state is not State.OFFLINE:
+            self._stumble = cause
             self._enter(State.WARMING_UP, now_s)
 
     def lost(self, cause: str) -> None:
@@ -107,8 +105,8 @@ class Health:
             cause = f"frames arrive incomplete: {NETWORK_HINT}"
         elif self._model_fps and 0 < report.fps < 0.75 * self._model_fps:
             cause = f"the camera is too slow for its model, which needs {self._model_fps:g} fps"
-        elif self._behind:
-            cause = "the model can't keep up with the camera on this machine"
+        elif self._stumble:
+            cause = self._stumble
         report.state, report.cause, report.last_error = state, cause, cause or report.last_error
         if state is not State.STREAMING:
             report.predictions_per_s = 0

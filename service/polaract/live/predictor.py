@@ -1,6 +1,5 @@
 """The thread that runs one camera's model, so that a slow model delays nothing else."""
 
-import logging
 import threading
 from collections.abc import Callable
 from itertools import groupby
@@ -12,14 +11,14 @@ from polaract.live.scheduler import Scheduler, Window, ring_for
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import Recognizer
 
-log = logging.getLogger(__name__)
-
 
 class Listener(Protocol):
     def on_window(self, window: Window) -> None: ...
 
     def on_shortfall(self, windows: int, frames: int) -> None:
         """So many windows were skipped, and so many frames overwritten before they were read."""
+
+    def on_failure(self, cause: str) -> None: ...
 
 
 class Predictor:
@@ -69,8 +68,8 @@ class Predictor:
                     self._scheduler.reset()
                 try:
                     self._predict(run, [pick for _, pick in items])
-                except Exception:
-                    log.exception("The model failed, and starts afresh")
+                except Exception as error:
+                    self._listener.on_failure(f"the model failed: {error}")
                     self._scheduler.reset()
 
     def _predict(self, run: int, picks: list[Pick]) -> None:

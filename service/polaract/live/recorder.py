@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 
-from polaract.errors import StorageError
+from polaract.errors import PolaractError, StorageError
 from polaract.polarization.layouts import Planes
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ MAX_WAITING_BYTES = 400_000_000
 @dataclass(frozen=True)
 class Tally:
     frames: int
+    seconds: float
     dropped: int
     width: int
     height: int
@@ -40,7 +41,9 @@ class Recorder:
         else:
             self._queue.put((time_s, planes))
 
-    def finish(self) -> None:
+    def finish(self, failure: PolaractError | None = None) -> None:
+        """With a failure, no file is left."""
+        self._failure = failure
         self._queue.put(None)
 
     def _write(self) -> None:
@@ -49,13 +52,20 @@ class Recorder:
         os.nice(5)
         try:
             write_recording(self._path, self._waiting(), self._fps)
-            self.done.set_result(Tally(self._frames, self._dropped, *self._size))
+            self.done.set_result(Tally(self._frames, self._seconds, self._dropped, *self._size))
+        except PolaractError as error:
+            self.done.set_exception(error)
         except Exception as error:  # FFmpeg's and the disk's.
-            cause = getattr(error, "strerror", None) or str(error) or "no frame came"
+            cause = getattr(error, "strerror", None) or error
             log.error("%s can't be written: %s", self._path, cause)
             self.done.set_exception(StorageError(f"the recording can't be written: {cause}"))
 
     def _waiting(self) -> Iterator[tuple[float, Planes]]:
+        start_s = None
         while item := self._queue.get():
+            start_s = item[0] if start_s is None else start_s
+            self._seconds = round(item[0] - start_s, 3)
             self._frames, self._size = self._frames + 1, item[1].shape[:0:-1]
             yield item
+        if self._failure:
+            raise self._failure

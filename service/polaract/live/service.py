@@ -16,6 +16,7 @@ from polaract.live.events.store import Store
 from polaract.live.events.watch import EventWatch
 from polaract.live.library import Library
 from polaract.live.messages import Message
+from polaract.polarization.layouts import Layout
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +61,12 @@ class Service:
     def switch(self, id: str, model: str | None) -> None:
         """The choice outlasts a restart."""
         with self._switching:
-            self.catalog.for_camera(model)
-            if self.cameras[id].recording:
+            camera, chosen = self.cameras[id], self.catalog.for_camera(model)
+            plain = camera.health.report.layout is Layout.INTENSITY
+            unsaid = getattr(camera.config.source, "layout", "") is None
+            if chosen and chosen.card.polarized and plain and unsaid:
+                raise SettingError(f"{model} reads polarization; set the layout of {id}'s source")
+            if camera.recording:
                 raise BusyError(f"{id} is recording; switch its model afterwards")
             self.store.switch_model(id, self.config.cameras[id].model, model)
             self._wanted[id] = model

@@ -82,6 +82,7 @@ def _relay(feed: Feed, picker: Picker, errands: Errands, pipe: Connection) -> No
             errands.add(pipe.recv())
         if isinstance(item, Pause):
             pipe.send(item)
+            errands.update(None)
         else:
             frame = replace(item, pixels=cache(item.pixels))
             pipe.send(picker.update(frame))

@@ -65,7 +65,7 @@ def within(planes: Planes, box: Size) -> Planes:
     scale = min(box.width / planes.shape[2], box.height / planes.shape[1], 1)
     size = Size(*(max(round(side * scale), 1) for side in planes.shape[:0:-1]))
     if planes.dtype not in (np.uint8, np.uint16):
-        return reduce(planes, size)
+        return reduce(planes, size)[: len(planes)]
     return np.stack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in planes])
 
 

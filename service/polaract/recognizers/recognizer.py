@@ -1,5 +1,6 @@
 """What the scheduler and the routes ask of a model, whatever its kind."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
 
@@ -26,6 +28,10 @@ class Verdict:
     scores: dict[str, float]
     actor: Actor | None = None
     reason: str | None = None  # Why there was nothing to judge.
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, self.scores.values())):
+            raise BundleError("the model gives scores that are not numbers")
 
     @classmethod
     def of(cls, labels: list[str], probabilities: NDArray[np.floating]) -> "Verdict":

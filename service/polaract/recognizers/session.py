@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import onnxruntime
 from numpy.typing import NDArray
 
-from polaract.errors import BundleError, SettingError
+from polaract.errors import BundleError, DeviceError
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
@@ -34,7 +34,7 @@ class Session:
         # Without a driver CUDA is still "available", and the session falls back to the CPU.
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
         if device == "cuda" != self.device:
-            raise SettingError(
+            raise DeviceError(
                 "device is cuda, but ONNX Runtime can't use a GPU here; "
                 "install the gpu extra in place of cpu, and check the NVIDIA driver"
             )

@@ -34,6 +34,10 @@ class StpNet:
         )
         if found != wanted:
             raise BundleError(f"{path} has the shapes {found}, but model.json implies {wanted}")
+        if card.streams:  # A whole-window network may take many seconds.
+            trial = StepStream(self.session, card)
+            trial.update(np.ones(card.reduction.shape, np.uint16))
+            trial.verdict()
 
     def stream(self) -> Stream:
         stream = (StepStream if self.card.streams else WindowStream)(self.session, self.card)

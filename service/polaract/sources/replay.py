@@ -11,7 +11,7 @@ from polaract.sources.source import Demand, Feed
 
 
 def clip_of(source: FileSource, demand: Demand) -> Clip:
-    return Clip(source.path, source.layout, source.fps, source.cell or demand.cell)
+    return Clip(source.path, source.layout, source.fps, source.cell or demand.cell, thorough=False)
 
 
 def replay(source: FileSource, demand: Demand) -> Feed:

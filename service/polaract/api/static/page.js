@@ -40,7 +40,7 @@ async function refresh() {
   if (document.hidden) return disconnect();
   try {
     const ask = async (path) => (await call(path, { signal: AbortSignal.timeout(5000) })).json();
-    const [{ cameras }, { models }, recordings] = await Promise.all(["v1/cameras", "v1/models", "v1/recordings"].map(ask));
+    const [{ cameras }, { models, folder }, recordings] = await Promise.all(["v1/cameras", "v1/models", "v1/recordings"].map(ask));
     for (const report of cameras) {
       if (!cards.has(report.id)) {
         cards.set(report.id, new CameraCard(report.id, refresh));
@@ -48,7 +48,7 @@ async function refresh() {
       }
       cards.get(report.id).showReport(report, models);
     }
-    showExamples(recordings, models);
+    showExamples(recordings, models, folder);
     setOptions($("#clip [name=model]"), models.map(({ name }) => [name, name]));
     if (!socket) connect();
     await events.refresh();
@@ -57,14 +57,14 @@ async function refresh() {
   }
 }
 
-function showExamples({ labels, folder }, models) {
+function showExamples({ labels, folder }, models, modelsFolder) {
   const counts = Object.entries(labels);
   $("#examples ul").replaceChildren(...counts.map(([label, count]) => element("li", "", label, element("b", "", count))));
   $("#examples .empty").hidden = counts.length > 0;
   $("#examples .idle").hidden = Object.hasOwn(labels, "none");
   $("#examples code").hidden = counts.length < 2;
-  const data = /^[\w/.-]+$/.test(folder) ? folder : `'${folder.replaceAll("'", "'\\''")}'`;
-  const command = `polaract-exporter train stpnet --data ${data} --out models/mine`;
+  const quoted = (path) => /^[\w/.-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
+  const command = `polaract-exporter train stpnet --data ${quoted(folder)} --out ${quoted(`${modelsFolder}/mine`)}`;
   if ($("#examples code").textContent !== command) $("#examples code").textContent = command;
   const known = new Set(["none", ...Object.keys(labels), ...models.flatMap((model) => model.labels)]);
   setOptions($("#labels"), [...known].map((label) => [label, ""]));

@@ -34,8 +34,13 @@ class Journal:
         self._thread.join()
 
     def _work(self) -> None:
-        while (entry := self._queue.get()) and (event := self._stored(*entry)):
-            self._publish(event)
+        while entry := self._queue.get():
+            try:
+                if (event := self._stored(*entry)) is None:
+                    return
+                self._publish(event)
+            except Exception:
+                log.exception("An event was dropped")
 
     def _stored(self, camera: str, model: str, change: Change) -> Event | None:
         told = False

@@ -44,6 +44,11 @@ class Store:
         self._lock = threading.RLock()
         self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.row_factory = sqlite3.Row
+        # Clients read the log through a connection of their own, and so never wait for the disk.
+        self._reader, self._reading = (
+            sqlite3.connect(path, check_same_thread=False),
+            threading.Lock(),
+        )
         try:
             [version] = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
@@ -52,11 +57,12 @@ class Store:
             if version == 0:
                 self._db.executescript(_SCHEMA)
         except sqlite3.Error as error:
-            self._db.close()
+            self.close()
             raise SettingError(f"data: {path} can't be opened: {error}") from error
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, self._reading:
+            self._reader.close()
             self._db.close()
 
     def add(self, camera: str, model: str, change: Change) -> Event:
@@ -109,7 +115,9 @@ class Store:
 
     def messages(self, after: int, limit: int = 100) -> list[Event]:
         query = "SELECT body FROM messages WHERE sequence > ? ORDER BY sequence LIMIT ?"
-        return [Event.model_validate_json(body) for [body] in self._rows(query, (after, limit))]
+        with self._reading:
+            rows = self._reader.execute(query, (after, limit)).fetchall()
+        return [Event.model_validate_json(body) for [body] in rows]
 
     def last_sequence(self) -> int:
         return int(self._rows("SELECT coalesce(max(sequence), 0) FROM messages")[0][0])

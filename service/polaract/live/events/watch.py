@@ -52,7 +52,8 @@ class EventWatch:
 
     def on_window(self, window: Window) -> None:
         with self._lock:
-            self._tell(self._detector.update(window.verdict.scores, window.last.unix_s))
+            time_s = round(window.last.unix_s, 3)  # So that it reads back from JSON unchanged.
+            self._tell(self._detector.update(window.verdict.scores, time_s))
 
     def interrupt(self, reason: str) -> None:
         with self._lock:

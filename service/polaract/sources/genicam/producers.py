@@ -44,11 +44,14 @@ def discovered(producers: Sequence[Path]) -> Iterator[Any]:
     from harvesters.core import Harvester
 
     with Harvester() as harvester:
+        faults = []
         for producer in producers:
             try:
                 harvester.add_file(str(producer), check_existence=True, check_validity=True)
             except OSError as error:
-                raise CameraError(f"producer: {producer} can't be loaded: {error}") from error
+                faults.append(f"{producer} can't be loaded: {error}")
+        if len(faults) == len(producers):
+            raise CameraError(f"producer: {'; '.join(faults)}")
         harvester.update()
         yield harvester
 
