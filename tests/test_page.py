@@ -75,7 +75,7 @@ def record(page):
 
 def replay_and_correct(page):
     page.get_by_role("button", name="Replay").last.click()
-    expect(page.locator("#replay img")).to_have_js_property("naturalWidth", 32)
+    expect(page.locator("#replay video")).to_have_js_property("videoWidth", 32)
     for label in (HOSTILE, "none"):
         page.get_by_label("What really happened").fill(label)
         page.get_by_role("button", name="Keep as an example").click()

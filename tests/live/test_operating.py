@@ -8,12 +8,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import av
 import numpy as np
 import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from polaract.clips.frame import Frame
 from polaract.clips.names import folder_of_label, is_clutter, label_of_folder
@@ -63,7 +63,8 @@ def test_events_are_paged_filtered_resumed_replayed_and_corrected(tmp_path, mode
         (tmp_path / "event.mkv").write_bytes(server.http.get("/v1/events/1/clip").content)
         kept, source = planes(tmp_path / "event.mkv") / 65535, blobs("left", 50)[:35]
         assert np.allclose(kept[:35], source / source.max((1, 2, 3), keepdims=True), atol=1e-4)
-        assert Image.open(io.BytesIO(server.http.get("/v1/events/1/replay").content)).n_frames > 30
+        with av.open(io.BytesIO(server.http.get("/v1/events/1/replay").content)) as video:
+            assert len(list(video.decode())) == len(kept)
         for label in ("waving", "none"):
             corrected = server.http.put("/v1/events/1/label", json={"label": label}).json()
         assert (corrected["label"], corrected["corrected"], corrected["clip"]) == (

@@ -2,26 +2,22 @@
 
 import threading
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-import cv2
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi import Path as PathParameter
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
 from polaract.api.recordings import Label
+from polaract.clips.preview import webm
 from polaract.clips.reader import Clip
 from polaract.live.messages import Event
 from polaract.live.service import Service
-from polaract.polarization.reduce import Size, within
-from polaract.polarization.views import View, render
+from polaract.polarization.views import View
 
 Id = Annotated[int, PathParameter(ge=1, lt=2**63)]
-
-_REPLAY_BOX, _REPLAY_FRAMES = Size(480, 360), 400
 
 
 class PastEvent(Event):
@@ -78,9 +74,10 @@ def event_routes(service: Service) -> APIRouter:
 
     @router.get("/{id}/replay", response_class=Response)
     def replay(id: Id, view: View = View.INTENSITY) -> Response:
-        """The clip as an animated WebP, which a browser can show."""
+        """The clip as a WebM video, which a browser can show."""
         with one_at_a_time:
-            return Response(_animation(clip_of(get_event(id)), view), media_type="image/webp")
+            frames = Clip(clip_of(get_event(id))).frames(polarized=False)
+            return Response(webm(frames, view), media_type="video/webm")
 
     @router.put("/{id}/label")
     def correct(id: Id, correction: Correction) -> PastEvent:
@@ -96,15 +93,3 @@ def event_routes(service: Service) -> APIRouter:
 
 def _unix_s(moment: datetime | None) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
-
-
-def _animation(clip: Path, view: View) -> bytes:
-    pictures = []
-    for frame in islice(Clip(clip).frames(polarized=False), _REPLAY_FRAMES):
-        pictures.append(render(within(frame.planes(), _REPLAY_BOX), view))
-    animation = cv2.Animation()
-    animation.frames = pictures
-    animation.durations = [max(round(1000 * frame.time_s / max(frame.index, 1)), 20)] * len(
-        pictures
-    )
-    return cv2.imencodeanimation(".webp", animation, [cv2.IMWRITE_WEBP_QUALITY, 70])[1].tobytes()

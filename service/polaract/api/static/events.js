@@ -1,6 +1,6 @@
 // The list of events, and the dialog that replays and corrects one.
 
-import { colour, element, get, noting, percent, send } from "./parts.js";
+import { call, colour, element, get, noting, percent, send } from "./parts.js";
 
 const PAGE = 20;
 
@@ -47,10 +47,19 @@ export class EventList {
   #open(event) {
     const [note, form] = [".note", ".correct"].map((selector) => this.#dialog.querySelector(selector));
     this.#dialog.querySelector("h2").textContent = `${event.label} on ${event.camera}`;
-    const image = this.#dialog.querySelector("img");
-    image.removeAttribute("src");
-    image.src = `v1/events/${event.id}/replay?view=${this.viewOf(event.camera)}`;
-    note.textContent = "";
+    const video = this.#dialog.querySelector("video");
+    const loading = new AbortController();
+    this.#dialog.onclose = () => {
+      loading.abort();
+      URL.revokeObjectURL(video.src);
+      video.removeAttribute("src");
+      video.load();
+    };
+    noting(note, "Loading the clip…", async () => {
+      const path = `v1/events/${event.id}/replay?view=${this.viewOf(event.camera)}`;
+      video.src = URL.createObjectURL(await (await call(path, { signal: loading.signal })).blob());
+      return "";
+    });
     form.elements.label.value = event.corrected ?? event.label;
     form.onsubmit = (submission) => {
       submission.preventDefault();
