@@ -30,7 +30,7 @@ services:
   prometheus:
     <<: *service
     image: prom/prometheus:v3.5.0
-    # Prometheus has no password, so it is not published. Grafana's Explore queries it.
+    ports: ["127.0.0.1:9090:9090"]
     volumes:
       - secrets:/secrets:ro
       - prometheus:/prometheus

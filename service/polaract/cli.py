@@ -41,7 +41,7 @@ def serve(
 
     if demo and config:
         raise SettingError("give --config or --demo, and not both")
-    settings = demo_config() if demo else read_config(config) if config else Config()
+    settings = demo_config(port) if demo else read_config(config) if config else Config()
     given = {key: value for key, value in {"host": host, "port": port}.items() if value is not None}
     sources = (camera.source for camera in settings.cameras.values() if demo)
     listeners = [commentator(source) for source in sources if isinstance(source, SimulatedSource)]

@@ -190,9 +190,9 @@ def read_config(path: Path) -> Config:
     return Config.checked(read_yaml(path), path, folder=path.absolute().parent)
 
 
-def demo_config() -> Config:
+def demo_config(port: int | None) -> Config:
+    """A demo on another port has a data folder of its own, so that two can run at once."""
+    data = Path("data", "demo" if port is None else f"demo-{port}")
     camera = CameraConfig(source=SimulatedSource(type="simulated", seed=4), model="demo")
     events = EventsConfig(clips=ClipsConfig(keep=True, max_mb=1000))
-    return Config(
-        models=SHIPPED_MODELS, data=Path("data/demo"), events=events, cameras={"demo": camera}
-    )
+    return Config(models=SHIPPED_MODELS, data=data, events=events, cameras={"demo": camera})

@@ -27,6 +27,7 @@ from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Size
 from polaract_exporter.data.examples import read_examples
 from tests.live.eventful import eventful
+from tests.needs import mounted
 from tests.programs import eventually, messages, refusal, replayed, serving
 from tests.samples import blobs, mosaic
 
@@ -132,9 +133,9 @@ def test_any_label_is_one_visible_folder(label):
 
 
 def test_a_full_disk_refuses_recordings_and_predictions_go_on(tmp_path, models):
-    small = 'mkdir data && mount -t tmpfs -o size=20m tmpfs data && exec "$@"'
+    small = mounted("mkdir data && mount -t tmpfs -o size=20m tmpfs data")
     config = eventful(tmp_path, models, clips={"keep": True})
-    with serving(tmp_path, config, prefix=["unshare", "-rm", "sh", "-c", small, "-"]) as server:
+    with serving(tmp_path, config, prefix=small) as server:
         eventually(lambda: server.http.get("/v1/events").json()["events"])
         refused = server.http.post("/v1/cameras/a/recordings", json={"label": "x", "seconds": 1})
         assert (refused.status_code, "disk is too full" in refused.text) == (507, True)

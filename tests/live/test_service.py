@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.needs import mounted
 from tests.programs import eventually, messages, replayed, serving
 from tests.samples import FPS, blobs, mosaic, write_video
 
@@ -102,9 +103,9 @@ def test_no_process_or_shared_memory_is_left(tmp_path, models, clip, ending, mom
 
 
 def test_rings_work_where_shared_memory_is_full(tmp_path, models, clip):
-    small = 'mount -t tmpfs -o size=8k tmpfs /dev/shm && exec "$@"'
+    small = mounted("mount -t tmpfs -o size=8k tmpfs /dev/shm")
     config = {"models": models, "cameras": {"a": replayed(clip)}}
-    with serving(tmp_path, config, prefix=["unshare", "-rm", "sh", "-c", small, "-"]) as server:
+    with serving(tmp_path, config, prefix=small) as server:
         assert server.reaches("a", "streaming")["predictions"] > 0
 
 

@@ -17,6 +17,7 @@ def page(name: str, status: int = 200, headers: Mapping[str, str] | None = None)
     inline = re.findall(r"(?s)<(?:script|style)>(.*?)</", text)
     digests = (base64.b64encode(hashlib.sha256(part.encode()).digest()).decode() for part in inline)
     sources = " ".join(["'self'", *(f"'sha256-{digest}'" for digest in digests)])
-    policy = f"default-src {sources}; img-src 'self' blob: data:; media-src blob:; frame-ancestors 'none'"
+    policy = f"default-src {sources}; frame-ancestors 'none'; "
+    policy += "img-src 'self' blob: data:; media-src blob:"
     own = {"Content-Security-Policy": policy, "Cache-Control": "no-cache"}
     return HTMLResponse(text, status, own | dict(headers or {}))
