@@ -3,7 +3,6 @@ import signal
 import time
 from datetime import datetime
 from itertools import islice, pairwise
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -87,8 +86,9 @@ def test_a_dead_or_hung_worker_is_replaced_and_disturbs_no_other(tmp_path, model
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("moment", ["connecting", "streaming"])
 def test_no_process_or_shared_memory_is_left(tmp_path, models, clip, ending, moment):
-    before = set(Path("/dev/shm").iterdir())
-    with serving(tmp_path, {"models": models, "cameras": {"a": replayed(clip)}}) as server:
+    (tmp_path / "shm").mkdir()
+    config = {"models": models, "cameras": {"a": replayed(clip)}}
+    with serving(tmp_path, config, prefix=mounted("mount --bind shm /dev/shm")) as server:
         [worker] = eventually(server.workers)
         if moment == "streaming":
             server.reaches("a", "streaming")
@@ -98,8 +98,7 @@ def test_no_process_or_shared_memory_is_left(tmp_path, models, clip, ending, mom
         (os.killpg if ending is signal.SIGINT else os.kill)(server.process.pid, ending)
         assert server.process.wait(10) == (-9 if ending is signal.SIGKILL else 0)
         eventually(lambda: not any(p.is_running() and p.status() != "zombie" for p in family), 10)
-    assert set(Path("/dev/shm").iterdir()) <= before
-    assert not list((tmp_path / "tmp").iterdir())
+    assert not [*(tmp_path / "shm").iterdir(), *(tmp_path / "tmp").iterdir()]
 
 
 def test_rings_work_where_shared_memory_is_full(tmp_path, models, clip):

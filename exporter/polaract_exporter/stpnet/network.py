@@ -1,5 +1,7 @@
 """The network in its training form. Every recipe is these few parts, put together differently."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,6 +17,11 @@ def each_frame(clips: Tensor) -> Tensor:
 
 def as_clips(frames: Tensor, length: int) -> Tensor:
     return frames.reshape(-1, length, *frames.shape[1:]).transpose(1, 2)
+
+
+def fitting(pool: Sequence[int], x: Tensor) -> list[int]:
+    """ONNX Runtime pools an axis that is shorter than the kernel to nothing."""
+    return [min(size, int(side)) for size, side in zip(pool, x.shape[2:], strict=True)]
 
 
 class Block(nn.Module):
@@ -40,7 +47,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.activate(self.norm(self.conv(x)))
         if self.pool[1] > 1:
-            x = functional.max_pool3d(x, self.pool, ceil_mode=True)
+            x = functional.max_pool3d(x, fitting(self.pool, x), ceil_mode=True)
         return functional.dropout(x, self.dropout, self.training)
 
     def activate(self, x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from polaract_exporter.stpnet.inputs import Motion, shrunk
-from polaract_exporter.stpnet.network import Block, Network
+from polaract_exporter.stpnet.network import Block, Network, fitting
 
 
 class Memory:
@@ -42,7 +42,7 @@ class StepBlock(nn.Module):
         self.weight = nn.Parameter(fused.weight.transpose(1, 2).flatten(1, 2).contiguous())
         self.bias = fused.bias
         self.taps, self.stride = fused.kernel_size[0], fused.stride[1]
-        self.activate, self.pool = block.activate, block.pool[1]
+        self.activate, self.pool = block.activate, block.pool[1:]
 
     def forward(self, x: Tensor, memory: Memory) -> Tensor:
         padding = self.weight.shape[-1] // 2
@@ -50,7 +50,9 @@ class StepBlock(nn.Module):
             memory.last(self.taps, x), self.weight, self.bias, self.stride, padding
         )
         x = self.activate(x)
-        return functional.max_pool2d(x, self.pool, ceil_mode=True) if self.pool > 1 else x
+        if self.pool == (1, 1):
+            return x
+        return functional.max_pool2d(x, fitting(self.pool, x), ceil_mode=True)
 
 
 class Step(nn.Module):
