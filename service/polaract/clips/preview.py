@@ -19,6 +19,7 @@ def webm(frames: Iterable[Frame], view: View) -> bytes:
         stream = container.add_stream("libvpx", options=options)
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.time_base = Fraction(1, 1000)
+        stream.codec_context.thread_count = 1
         for frame in frames:
             picture = render(within(frame.planes(), BOX), view)
             if frame.index == 0:
