@@ -68,4 +68,4 @@ if __name__ == "__main__":
         print(f"announced after the action's start: median {median_s:.1f} s, 95% {late_s:.1f} s")
     idle = scenes(model, arguments.idle_minutes, arguments.seed + 1000, actions=["none"])
     false = [label for _, events in idle for label, _ in events]
-    print(f"false events in {arguments.idle_minutes} idle minutes: {len(false)} {false}")
+    print(f"false events in {arguments.idle_minutes} minutes of an empty hand: {len(false)}")

@@ -30,7 +30,7 @@ class Costs(BaseModel):
     ratio: float
 
 
-def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 9) -> Costs:
+def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 15) -> Costs:
     """On the simulated scene, or on a clip. ActAR's cost depends on the people in it."""
     recognizer = load(bundle, device)
     card, stream = recognizer.card, recognizer.stream()

@@ -60,11 +60,12 @@ class StepStream:
 
     def __init__(self, session: Session, card: Card) -> None:
         self._session, self._labels = session, card.labels
-        shapes = list(session.inputs.values())[1:]
-        self._state = [np.zeros((1, *shape[1:]), np.float32) for shape in shapes]
+        shapes = session.inputs.values()
+        self._frame, *self._state = (np.zeros((1, *shape[1:]), np.float32) for shape in shapes)
 
     def update(self, frame: Reduced) -> None:
-        self._scores, *self._state = self._session.run(frame[None].astype(np.float32), *self._state)
+        self._frame[0] = frame
+        self._scores, *self._state = self._session.run(self._frame, *self._state)
 
     def verdict(self) -> Verdict:
         return Verdict.of(self._labels, self._scores[0])
