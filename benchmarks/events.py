@@ -22,7 +22,7 @@ def started_events(model, source, seconds):
     """Each event's label, and when it was announced."""
     card, stream, detector = model.card, model.stream(), EventDetector(EventsConfig())
     for frame in islice(frames(source), round(seconds * card.fps)):
-        stream.update(card.reduction(frame.planes()))
+        stream.update(frame.reduced(card.reduction))
         if frame.index + 1 >= card.frames:
             changes = detector.update(stream.verdict().scores, frame.time_s)
             yield from ((c.label, frame.time_s) for c in changes if c.phase == "start")

@@ -1,7 +1,6 @@
 """The `polaract-exporter` command. torch is slow to import, so commands import late."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -100,15 +99,11 @@ def export(
     """Make a bundle's graphs anew from its weights, and check them on clips."""
     from polaract_exporter.bundling import drafted, write_card
     from polaract_exporter.data.examples import read_examples
-    from polaract_exporter.stpnet.export import export, load_network
+    from polaract_exporter.stpnet.training import export_anew
 
-    network, card = load_network(bundle)
-    examples = read_examples(data, layout, fps, card.cell)
+    examples = read_examples(data, layout, fps, read_card(bundle).cell)
     with drafted(out or bundle) as draft:
-        for part in (name for name in card.parts if name.endswith(".onnx")):
-            shutil.copyfile(bundle / part, draft / part)
-        card.results["export_difference"] = export(network, card, examples, draft)
-        write_card(draft, card)
+        write_card(draft, card := export_anew(bundle, examples, draft))
     print(f"Wrote {out or bundle}, within {card.results['export_difference']:.1g} of torch")
 
 

@@ -94,10 +94,14 @@ class StpNetRecipe(Recipe):
             raise ValueError("give either layers or a backbone")
         if self.streams and (self.backbone or self.norm == "instance"):
             raise ValueError("streams: needs layers with batch normalization")
-        needed = 1 + bool(self.flow_scales) + self.streams * sum(x.time - 1 for x in self.layers)
-        if self.frames < needed:
-            raise ValueError(f"frames: these layers need {needed} or more")
+        if self.frames <= self.reach:
+            raise ValueError(f"frames: these layers need {self.reach + 1} or more")
         return self
+
+    @property
+    def reach(self) -> int:
+        """The frames that flow and unpadded layers use up."""
+        return bool(self.flow_scales) + self.streams * sum(x.time - 1 for x in self.layers)
 
     @property
     def shrink(self) -> int:

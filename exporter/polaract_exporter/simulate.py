@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -21,33 +21,43 @@ from polaract_exporter.progress import track
 
 FPS = 4.5
 FRAMES = 40
+IDLE_FRAMES = 88
 _WINDOW_S = 34 / FPS
-_SPARE_S = (FRAMES - 1) / FPS - _WINDOW_S
 
 
 @dataclass(frozen=True)
 class Take:
-    """A stretch of a scene in which every 35-frame window shows one action, and only that."""
+    """A stretch of a scene in which every 35-frame window shows one action, and only that.
+
+    One of `none` is longer. It holds what looks most like an action: the end of one, the visit of
+    an empty hand, and the start of the next.
+    """
 
     seed: int
     action: Action
     script: list[Episode]
     start_s: float
+    frames: int
 
     @classmethod
     def find(cls, data_seed: int, action: Action, number: int) -> "Take":
         rng = np.random.default_rng([data_seed, list(Action).index(action), number])
-        for _ in count():
+        while True:
             seed = int(rng.integers(2**62))
-            script = list(islice(episodes(seed), 4))
-            start_s = rng.uniform(0, script[2].end_s - _WINDOW_S / 2)
-            starts = (start_s, start_s + _SPARE_S)
+            if action is Action.NONE:
+                script, frames = list(islice(episodes(seed), 8)), IDLE_FRAMES
+                if not (visits := [e for e in script[:-1] if e.action is action]):
+                    continue
+                start_s = visits[0].core_s[0] - rng.uniform(7, 10.5)
+            else:
+                script, frames = list(islice(episodes(seed), 4)), FRAMES
+                start_s = rng.uniform(0, script[2].end_s - _WINDOW_S / 2)
+            starts = (start_s, start_s + (frames - 1) / FPS - _WINDOW_S)
             if all(_clear_action(script, at, at + _WINDOW_S) is action for at in starts):
-                break
-        return cls(seed, action, script, start_s)
+                return cls(seed, action, script, start_s, frames)
 
     def moments(self) -> Iterator[tuple[float, Episode]]:
-        for time_s in (self.start_s + index / FPS for index in range(FRAMES)):
+        for time_s in (self.start_s + index / FPS for index in range(self.frames)):
             yield time_s, next((e for e in self.script if time_s < e.end_s), self.script[-1])
 
 

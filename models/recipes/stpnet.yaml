@@ -1,6 +1,7 @@
 # The default: a light network that reads motion, and streams exactly.
 sampling: sliding
 inputs: stokes
+size: 204x170
 shrink_to: 100
 flow_scales: [1, 2, 4]
 streams: true

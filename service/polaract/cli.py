@@ -1,4 +1,4 @@
-"""The `polaract` command. Each camera's worker imports this file too, so commands import late."""
+"""The `polaract` command. Each imports only what it needs, so that all start quickly."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +13,6 @@ from polaract.commands.running import (
     LayoutOption,
     MaskOption,
     command_line,
-    run,
 )
 from polaract.config import Config, SimulatedSource, demo_config, read_config
 from polaract.errors import CameraError, SettingError
@@ -161,7 +160,3 @@ def bench(
     whole = "window.onnx" if (bundle / "window.onnx").exists() else "afresh"
     print(f"  streamed     {costs.streamed_ms:8.2f} ms\n  {whole:12} {costs.window_ms:8.2f} ms")
     print(f"Streaming is {costs.ratio:.1f} times cheaper.")
-
-
-def main() -> None:
-    run(app)

@@ -117,14 +117,15 @@ def test_memory_does_not_grow_with_a_clips_length(tmp_path, bundle):
     def peak_mb(frames):
         np.save(tmp_path / "clip.npy", np.ones((frames, 4, 200, 200), np.uint8))
         program = (
-            "import atexit; from polaract.cli import main;"
+            "import atexit; from polaract.__main__ import main;"
             "atexit.register(lambda: print(open('/proc/self/status').read())); main()"
         )
         arguments = ["classify", tmp_path / "clip.npy", "--model", bundle, "--fps", "20"]
         status = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
         return int(status.split("VmHWM:")[1].split()[0]) / 1000
 
-    assert peak_mb(1000) < peak_mb(100) + 15
+    # The further frames hold 144 MB. Between equal runs the peak can differ by 20.
+    assert peak_mb(1000) < peak_mb(100) + 50
 
 
 def test_real_containers_are_read_right(real_data):

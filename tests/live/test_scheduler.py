@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from polaract.clips.frame import Frame
 from polaract.live.ring import Ring
-from polaract.live.scheduler import Scheduler, ring_for
+from polaract.live.scheduler import Scheduler, ring_for, turns_for
 from polaract.live.worker import Picker
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduction, Size
@@ -34,7 +34,7 @@ def numbered(index, time_s):
 def rigged(streams=True, hop=1):
     reader = Reader(streams, hop)
     ring = ring_for(reader)
-    return Picker(ring, 10), Scheduler(reader, ring, lambda _: None)
+    return Picker(ring, 10), Scheduler(reader, ring, turns_for(reader), lambda _: None)
 
 
 @given(st.integers(1, 6), st.lists(st.integers(0, 8), max_size=40))

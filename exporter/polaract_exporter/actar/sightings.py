@@ -40,7 +40,7 @@ class Sightings:
         people: list[dict[int, Person]] = []
         with (folder / "pictures").open("wb") as file:
             for frame in sample(example.frames(card)(), card.fps):
-                moment = watcher.update(grey_of(card.reduction(frame.planes())))
+                moment = watcher.update(grey_of(frame.reduced(card.reduction)))
                 file.write(moment.picture.tobytes())
                 people.append(moment.people)
                 window = [*window, moment][-card.frames :]

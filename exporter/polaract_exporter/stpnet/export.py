@@ -13,13 +13,14 @@ from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card, read_card
 from polaract.recognizers.classify import one_window
 from polaract.recognizers.session import Session, usable_cores
-from polaract.recognizers.stpnet import STEP_GRAPH, WINDOW_GRAPH, StepStream
+from polaract.recognizers.stepping import Stepper
+from polaract.recognizers.stpnet import STEP_GRAPHS, WINDOW_GRAPH
 from polaract_exporter.checkpoint import save_tensors
 from polaract_exporter.data.examples import Example
 from polaract_exporter.onnx_export import TOLERANCE, write_onnx
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.network import Network
-from polaract_exporter.stpnet.step import Step
+from polaract_exporter.stpnet.step import BatchStep, Memory, Step
 
 WEIGHTS = "weights.safetensors"
 _CHECKED_CLIPS = 3
@@ -37,16 +38,13 @@ def export(network: Network, card: Card, examples: list[Example], bundle: Path) 
     answers = {WINDOW_GRAPH: [whole.run(x.numpy())[0][0] for x in tensors]}
 
     if card.streams:
-        step, frame = Step(network), tensors[0][:, :, 0]
-        state = {f"state_{i}": x for i, x in enumerate(step(frame)[1:])}
-        outputs = ["scores", *(f"next_{name}" for name in state)]
-        write_onnx(step, {"frame": frame} | state, outputs, bundle / STEP_GRAPH)
+        write_step(Step(network), card, path := bundle / STEP_GRAPHS["float32"])
         # One stream for all windows, which also shows that each leaves no trace in the next.
-        stream, answers[STEP_GRAPH] = StepStream(Session(bundle / STEP_GRAPH), card), []
+        stream, answers[path.name] = Stepper(Session(path), card.labels).stream(), []
         for window in windows:
             for planes in window:
                 stream.update(planes)
-            answers[STEP_GRAPH].append(np.array(list(stream.verdict().scores.values())))
+            answers[path.name].append(np.array(list(stream.verdict().scores.values())))
 
     expected = torch.cat([network(x) for x in tensors]).numpy()
     differences = {name: float(abs(scores - expected).max()) for name, scores in answers.items()}
@@ -54,6 +52,13 @@ def export(network: Network, card: Card, examples: list[Example], bundle: Path) 
         if not difference <= TOLERANCE:
             raise BundleError(f"{name} differs from torch by {difference:.2g}; nothing was written")
     return max(differences.values())
+
+
+def write_step(step: Step, card: Card, path: Path) -> None:
+    frame, batched = torch.ones(1, *card.reduction.shape), isinstance(step, BatchStep)
+    state = {f"state_{i}": x for i, x in enumerate(step.step(frame, Memory(()))[1:])}
+    inputs = {"frame": frame} | ({"due": torch.ones(1)} if batched else {}) | state
+    write_onnx(step, inputs, ["scores", *(f"next_{name}" for name in state)], path, batched)
 
 
 def load_network(bundle: Path) -> tuple[Network, Card]:

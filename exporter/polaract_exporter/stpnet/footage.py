@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.polarization.layouts import Layout
-from polaract.polarization.reduce import reduce
+from polaract.polarization.reduce import Reduction
 from polaract.recognizers.actar.masking import PersonMask
 from polaract_exporter.data.cache import cached, fingerprint
 from polaract_exporter.recipe import StpNetRecipe
@@ -59,7 +59,7 @@ def _decode(clip: Clip, recipe: StpNetRecipe, mask: PersonMask | None, folder: P
         for frame in sample(frames, rate) if rate else frames:
             if frame.index not in times_s:
                 times_s[frame.index] = frame.time_s
-                planes = reduce(frame.planes(), recipe.size)
+                planes = frame.reduced(Reduction(recipe.size))
                 polarized |= frame.layout is not Layout.INTENSITY and bool(np.ptp(planes, 0).any())
                 planes = mask(planes) if mask else planes
                 whole = planes[:, : height * recipe.shrink, : width * recipe.shrink]

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -69,32 +71,35 @@ class Motion(Appearance):
     def flow(self, before: Tensor, after: Tensor) -> Tensor:
         """(N, 2 a scale, H, W) within -2 to 2: motion to the right, then down."""
         mean, change = (before + after) / 2, after - before
-        size, flows = mean.shape[2:], []
+        size, flows = [int(side) for side in mean.shape[2:]], []
         for finer, scale in pairwise([1, *self.scales]):
             if scale > finer:
-                mean, change = (
-                    _blurred(functional.avg_pool2d(x, scale // finer)) for x in (mean, change)
-                )
+                both = functional.avg_pool2d(torch.cat([mean, change], 1), scale // finer)
+                mean, change = torch.split(_blurred(both), len(self.weights), dim=1)
             flow = _lucas_kanade(mean, change)
             flows.append(functional.interpolate(flow, size) if scale > 1 else flow)
         return torch.cat(flows, 1)
 
 
-# Sums of shifted copies are several times as fast as convolutions of so few channels.
+class _BoxMeans(torch.autograd.Function):
+    """Unpadded means of squares. torch is fastest with shifted sums, and ONNX with one node."""
+
+    @staticmethod
+    def forward(_: Any, x: Tensor, side: int) -> Tensor:
+        for axis in (2, 3):
+            first, *others = (x.narrow(axis, i, x.shape[axis] - side + 1) for i in range(side))
+            x = reduce(Tensor.add_, others[1:], first + others[0])
+        return x.div_(side * side)
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, side: int) -> Any:
+        return graph.op("AveragePool", x, kernel_shape_i=[side, side])
+
+
 def _blurred(x: Tensor) -> Tensor:
     x = functional.pad(x, (1, 1, 1, 1), mode="replicate")
-    for _ in range(2):
-        x = x[:, :, 1:] + x[:, :, :-1]
-        x = x[..., 1:] + x[..., :-1]
-    return x / 16
-
-
-def _sums_of_5x5(x: Tensor) -> Tensor:
-    x = functional.pad(x, (2, 2, 2, 2))
-    pairs = x[:, :, :-2] + x[:, :, 1:-1]
-    x = pairs[:, :, :-2] + pairs[:, :, 2:] + x[:, :, 4:]
-    pairs = x[..., :-2] + x[..., 1:-1]
-    return pairs[..., :-2] + pairs[..., 2:] + x[..., 4:]
+    blurred: Tensor = _BoxMeans.apply(_BoxMeans.apply(x, 2), 2)
+    return blurred
 
 
 def _lucas_kanade(picture: Tensor, change: Tensor) -> Tensor:
@@ -102,9 +107,12 @@ def _lucas_kanade(picture: Tensor, change: Tensor) -> Tensor:
     dx = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]
     dy = padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
     pairs = ((dx, dx), (dy, dy), (dx, dy), (dx, change), (dy, change))
-    xx, yy, xy, xt, yt = (_sums_of_5x5((a * b).sum(1, keepdim=True)) for a, b in pairs)
+    products = zip(*(torch.split(a * b, 1, dim=1) for a, b in pairs), strict=True)
+    summed = reduce(torch.add, (torch.cat(channel, 1) for channel in products))
+    means = _BoxMeans.apply(functional.pad(summed, (2, 2, 2, 2)), 5)
+    xx, yy, xy, xt, yt = torch.split(means, 1, dim=1)
     # The damping grows with the contrast, or along a sharp edge rounding would decide the answer.
-    damping = 1e-4 + 1e-2 * (xx + yy)
+    damping = 4e-6 + 1e-2 * (xx + yy)
     xx, yy = xx + damping, yy + damping
     flow = torch.cat([xy * yt - yy * xt, xy * xt - xx * yt], 1) / (xx * yy - xy * xy)
     flow = torch.tanh(flow / 2)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -54,6 +55,15 @@ class Lessons:
         for film, stretch in zip(self._footage, self._stretches, strict=True):
             windows = stretch.fixed(recipe.sampling, recipe.frames, recipe.fps)
             yield [_tensor(film.read(positions)) for positions in windows]
+
+    def some_windows(self, most: int) -> Iterator[Tensor]:
+        """Unaugmented, with the labels in turn. Where clips are few, each gives several."""
+        rng, recipe = np.random.default_rng([self._recipe.seed, 2]), self._recipe
+        turns = [np.count_nonzero(self.targets[:i] == k) for i, k in enumerate(self.targets)]
+        order = np.argsort(turns, kind="stable")
+        for index in islice(cycle(order), min(most, 4 * len(self))):
+            positions = self._stretches[index].random(rng, recipe.frames, recipe.fps)
+            yield _tensor(self._footage[index].read(positions))
 
     def _drawn(self, turn: int) -> int:
         """Each pass is a shuffle. Balanced, the labels take turns, and each has its own passes."""

@@ -1,6 +1,7 @@
 """From a recipe and a split to an STP-Net bundle's files."""
 
 import hashlib
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import torch
 from polaract.errors import SettingError
 from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
+from polaract.recognizers.stpnet import STEP_GRAPHS
 from polaract_exporter.actar.parts import install_eyes
 from polaract_exporter.checkpoint import Checkpoint
 from polaract_exporter.data.cache import for_each
-from polaract_exporter.data.split import Split
+from polaract_exporter.data.examples import Example
+from polaract_exporter.data.split import Split, split
 from polaract_exporter.pretrained import backbone_part
 from polaract_exporter.progress import console
 from polaract_exporter.recipe import StpNetRecipe
@@ -21,49 +24,70 @@ from polaract_exporter.stpnet.fitting import Trainer
 from polaract_exporter.stpnet.footage import Footage
 from polaract_exporter.stpnet.lessons import Lessons
 from polaract_exporter.stpnet.network import Network
+from polaract_exporter.stpnet.tuning import tune
 
 
-def train_stpnet(recipe: StpNetRecipe, split: Split, bundle: Path, start: Path | None) -> Card:
-    seen = split.training + split.validation
+def train_stpnet(recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path | None) -> Card:
+    seen = parts.training + parts.validation
     earlier = load_network(start) if start else None
-    clips = [example.clip for example in seen + split.test]
-    parts = install_eyes(bundle) if recipe.mask == "person" else {}
-    mask = PersonMask(bundle, "auto") if parts else None
+    clips = [example.clip for example in seen + parts.test]
+    credits = install_eyes(bundle) if recipe.mask == "person" else {}
+    mask = PersonMask(bundle, "auto") if credits else None
     footage = for_each(clips, lambda clip: Footage.of(clip, recipe, mask), "Decoding")
     if recipe.backbone:
-        parts["backbone"] = backbone_part(recipe.backbone).credit()
+        credits["backbone"] = backbone_part(recipe.backbone).credit()
     if recipe.inputs != [["intensity"]] and not any(footage[e.clip].polarized for e in seen):
         console.print("These clips hold no polarization, so the model will read intensity alone")
         recipe = recipe.model_copy(update={"inputs": [["intensity"]]})
 
     torch.manual_seed(recipe.seed)
-    network = Network(recipe, len(split.labels), pretrained=True)
+    network = Network(recipe, len(parts.labels), pretrained=True)
     if earlier:
-        _start_from(*earlier, network, split.labels)
+        _start_from(*earlier, network, parts.labels)
     origin = (start / WEIGHTS).read_bytes() if start else b""
-    run = (recipe, split, [film.folder for film in footage.values()])
+    run = (recipe, parts, [film.folder for film in footage.values()])
     checkpoint = Checkpoint(hashlib.sha256(repr(run).encode() + origin).hexdigest()[:32])
     trainer = Trainer(network, checkpoint)
-    lessons = partial(Lessons, labels=split.labels, footage=footage, recipe=recipe)
-    lessons(split.test)  # A wrong range is better found now.
-    trainer.fit(lessons(split.training), lessons(split.validation), lessons(seen))
+    lessons = partial(Lessons, labels=parts.labels, footage=footage, recipe=recipe)
+    lessons(parts.test)  # A wrong range is better found now.
+    trainer.fit(lessons(parts.training), lessons(parts.validation), lessons(seen))
 
-    validation = {"clips": len(split.validation), "top1": float(trainer.validation_top1)}
+    validation = {"clips": len(parts.validation), "top1": float(trainer.validation_top1)}
     card = Card(
         **recipe.model_dump(include=set(Card.model_fields) - {"inputs"}),
-        labels=split.labels,
-        parts=parts,
+        labels=parts.labels,
+        parts=credits,
         inputs=list(dict.fromkeys(name for branch in recipe.inputs for name in branch)),
         training={
             "recipe": recipe.model_dump(mode="json"),
             "parameters": sum(parameter.numel() for parameter in network.parameters()),
             "started_from": start and start.resolve().name,
         },
-        results={"validation": validation} if split.validation else {},
+        results={"validation": validation} if parts.validation else {},
     )
     card.results["export_difference"] = export(network, card, seen, bundle)
+    card.results |= tune(network, card, lessons(parts.training), lessons(parts.validation), bundle)
     checkpoint.discard()
     return card
+
+
+def export_anew(bundle: Path, examples: list[Example], draft: Path) -> Card:
+    """The graphs of a trained bundle, from its weights. Its test subjects decide nothing."""
+    network, card = load_network(bundle)
+    for part in (name for name in card.parts if name.endswith(".onnx")):
+        shutil.copyfile(bundle / part, draft / part)
+    recipe, held_out = network.recipe, card.training["subjects"]["test"]
+    examples = [example for example in examples if example.subject not in held_out] or examples
+    results = {key: value for key, value in card.results.items() if key not in STEP_GRAPHS}
+    results["export_difference"] = export(network, card, examples, draft)
+    if card.streams:
+        mask = PersonMask(draft, "auto") if recipe.mask == "person" else None
+        clips = [example.clip for example in examples]
+        footage = for_each(clips, lambda clip: Footage.of(clip, recipe, mask), "Decoding")
+        parts = split(examples, [], recipe.validation, recipe.seed)
+        lessons = partial(Lessons, labels=parts.labels, footage=footage, recipe=recipe)
+        results |= tune(network, card, lessons(parts.training), lessons(parts.validation), draft)
+    return card.model_copy(update={"results": results})
 
 
 def _start_from(earlier: Network, card: Card, network: Network, labels: list[str]) -> None:

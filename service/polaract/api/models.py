@@ -39,6 +39,7 @@ _CLIP_BODY = {
 class Model(Card):
     name: str
     device: str
+    precision: str = Field(description="Of the convolutions: int8, float16 or float32")
 
 
 class Models(BaseModel):
@@ -73,7 +74,10 @@ def model_routes(service: Service, metrics: Metrics) -> APIRouter:
     async def list_models() -> Models:
         """The loaded bundles, each with the device that it really runs on."""
         loaded = service.catalog.models.items()
-        models = [Model(name=name, device=m.device, **dict(m.card)) for name, m in loaded]
+        models = [
+            Model(name=name, device=m.device, precision=m.precision, **dict(m.card))
+            for name, m in loaded
+        ]
         return Models(
             folder=str(service.config.models.resolve()),
             models=models,

@@ -13,11 +13,10 @@ from typing import IO
 import numpy as np
 
 from polaract.clips import formats
-from polaract.clips.arrays import read_npy, read_tiff
+from polaract.clips.arrays import read_npy
 from polaract.clips.frame import Stored
 from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
 from polaract.clips.names import holds_pixels, sequences
-from polaract.clips.video import read_picture, read_video
 from polaract.errors import ClipError, LimitError
 from polaract.polarization.layouts import Layout, Pixels, grey
 
@@ -137,6 +136,7 @@ def _read_sequence(
 
 
 def _read_entry(entry: Entry, layout: Layout | None, limits: Limits) -> Iterator[Stored]:
+    """Decoders load late, because each would cost a replayed camera 20 MB or more."""
     with entry.open() as file:
         kind = formats.kind_of(file.read(formats.HEAD_BYTES))
         file.seek(0)
@@ -145,11 +145,17 @@ def _read_entry(entry: Entry, layout: Layout | None, limits: Limits) -> Iterator
         if kind == "npy":
             yield from read_npy(file, entry.size_bytes, layout, limits)
         elif kind == "tiff":
+            from polaract.clips.tiff import read_tiff
+
             yield from read_tiff(file, entry.size_bytes, layout, limits)
-        elif kind in formats.VIDEOS:
-            yield from read_video(file, kind, limits)
         else:
-            yield Stored(cache(partial(read_picture, file.read(MAX_BYTES_AT_ONCE), kind, limits)))
+            from polaract.clips.video import read_picture, read_video
+
+            if kind in formats.VIDEOS:
+                yield from read_video(file, kind, limits)
+            else:
+                content = file.read(MAX_BYTES_AT_ONCE)
+                yield Stored(cache(partial(read_picture, content, kind, limits)))
 
 
 def _joined(parts: tuple[Stored, ...]) -> Pixels:

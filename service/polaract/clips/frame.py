@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, split
+from polaract.polarization.reduce import Reduced, Reduction
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,18 @@ class Frame:
     def planes(self) -> Planes:
         return split(self.pixels(), self.layout, self.cell)
 
+    def reduced(self, reduction: Reduction) -> Reduced:
+        return reduction(self.pixels(), self.layout, self.cell)
+
     def saturated_share(self) -> float | None:
         """The share of values in the top 1/256 of the range. Floats have no known range."""
         pixels = self.pixels()
         if pixels.dtype.kind == "f":
             return None
         # Files rarely say how many of their bits are used: take the least depth that fits.
-        used = max(int(pixels.max()).bit_length(), 8 if pixels.itemsize == 1 else 10)
+        used = 8 if pixels.itemsize == 1 else max(int(pixels.max()).bit_length(), 10)
         bits = self.bits or used + used % 2
-        return float(np.mean(pixels >= 255 << (bits - 8)))
+        return np.count_nonzero(pixels >= 255 << (bits - 8)) / pixels.size
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
     card, stream = recognizer.card, recognizer.stream()
     scene = frames(SimulatedSource(type="simulated", fps=min(card.fps, 100)))
     source = sample(clip.frames(polarized=card.polarized), card.fps) if clip else scene
-    feed = cycle([card.reduction(frame.planes()) for frame in islice(source, 3 * card.frames)])
+    feed = cycle([frame.reduced(card.reduction) for frame in islice(source, 3 * card.frames)])
     window = list(islice(feed, card.frames))
 
     def predict(stream: Stream, frames: Iterable[Reduced]) -> None:

@@ -1,6 +1,7 @@
 """One camera at work: a thread that keeps its worker alive, and passes on what it reports."""
 
 import logging
+import select
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from polaract.live.predictor import Predictor
 from polaract.live.process import running_worker
 from polaract.live.reports import Answer, Arrival, Farewell
 from polaract.live.scheduler import Window
+from polaract.live.turns import Turns
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.recognizer import Recognizer
 from polaract.sources.source import PULSE_S, Demand, Pause
@@ -34,6 +36,7 @@ NO_MODEL_FPS = 10.0
 class Assignment:
     name: str
     recognizer: Recognizer
+    turns: Turns
     events: EventWatch = field(compare=False)
 
 
@@ -58,16 +61,12 @@ class Camera:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
-    @property
-    def recording(self) -> bool:
-        return self.line.recording
-
     def start(self, assignment: Assignment | str | None) -> None:
         """A text in place of a model says why there is none."""
         self.assignment = assignment
         self._model = model = assignment if isinstance(assignment, Assignment) else None
         if model:
-            self._predictor = Predictor(model.recognizer, self, model.events.on_frame)
+            self._predictor = Predictor(model.recognizer, model.turns, self, model.events.on_frame)
         with self._changing() as health:
             trouble = assignment if isinstance(assignment, str) else None
             health.assigned(
@@ -113,7 +112,7 @@ class Camera:
             health.report.windows_skipped += windows
             health.report.frames_overrun += frames
         if frames:
-            self.on_failure("the model can't keep up with the camera on this machine")
+            self.on_failure("the model can't keep up on this machine; its cameras take turns")
 
     def on_failure(self, cause: str) -> None:
         with self._changing() as health:
@@ -138,10 +137,11 @@ class Camera:
             self.health.report.restarts += 1
 
     def _listen(self, pipe: Connection) -> Farewell:
-        patience_s, silent_s = OPENING_S, 0.0
+        patience_s, silent_s, heard = OPENING_S, 0.0, select.poll()
+        heard.register(pipe, select.POLLIN)
         with suppress(EOFError, OSError):
             while not self._stopping.is_set():
-                if not pipe.poll(PULSE_S):
+                if not heard.poll(1000 * PULSE_S):
                     if (silent_s := silent_s + PULSE_S) >= patience_s:
                         return Farewell(f"the camera or its driver has hung for {silent_s:.0f} s")
                     continue

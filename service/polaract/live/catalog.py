@@ -65,7 +65,8 @@ class Catalog:
             self._tried[name] = stamp
             try:
                 models[name] = model = load(self._config.models / name, self._config.device)
-                log.info("Model %s runs on the %s. %s", name, model.device, model.card.description)
+                about = name, model.device, model.precision, model.card.description
+                log.info("Model %s runs on the %s, in %s. %s", *about)
             except Exception as error:  # Whatever is wrong with one, the others are served.
                 if isinstance(error, DeviceError) and not self.models:
                     raise

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from polaract.live.reports import Pick
 from polaract.live.scheduler import Scheduler, Window, ring_for
+from polaract.live.turns import Turns
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import Recognizer
 
@@ -16,17 +17,22 @@ class Listener(Protocol):
     def on_window(self, window: Window) -> None: ...
 
     def on_shortfall(self, windows: int, frames: int) -> None:
-        """So many windows were skipped, and so many frames overwritten before they were read."""
+        """So many windows were skipped, and so many frames never read."""
 
     def on_failure(self, cause: str) -> None: ...
 
 
 class Predictor:
     def __init__(
-        self, recognizer: Recognizer, listener: Listener, on_frame: Callable[[Reduced], None]
+        self,
+        recognizer: Recognizer,
+        turns: Turns,
+        listener: Listener,
+        on_frame: Callable[[Reduced], None],
     ) -> None:
         self.ring = ring_for(recognizer)
-        self._scheduler, self._listener = Scheduler(recognizer, self.ring, on_frame), listener
+        self._scheduler = Scheduler(recognizer, self.ring, turns, on_frame)
+        self._listener = listener
         self._queue: SimpleQueue[tuple[int, Pick] | None] = SimpleQueue()
         self._run = 0
         self._idle, self._telling = threading.Event(), threading.Lock()
@@ -52,6 +58,7 @@ class Predictor:
         self.reset()
         self._queue.put(None)
         self._thread.join()
+        self._scheduler.reset()
 
     def _work(self) -> None:
         current = self._run
@@ -80,6 +87,6 @@ class Predictor:
                     self._listener.on_window(window)
                 else:
                     scheduler.skipped += 1
-        if scheduler.skipped or scheduler.overwritten:
-            self._listener.on_shortfall(scheduler.skipped, scheduler.overwritten)
-            scheduler.skipped = scheduler.overwritten = 0
+        if scheduler.skipped or scheduler.unread:
+            self._listener.on_shortfall(scheduler.skipped, scheduler.unread)
+            scheduler.skipped = scheduler.unread = 0

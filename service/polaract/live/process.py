@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import get_context, resource_tracker
 from multiprocessing.connection import Connection
+from types import SimpleNamespace
 
 from polaract.config import Source
 from polaract.live.ring import Ring
@@ -20,7 +21,8 @@ def running_worker(source: Source, demand: Demand, ring: Ring | None) -> Iterato
     # A forked child would get no frames from a producer.
     context = get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=work, args=(source, demand, ring, theirs), daemon=True)
+    values = SimpleNamespace(**dict(source))  # The class would cost each worker 25 MB of imports.
+    process = context.Process(target=work, args=(values, demand, ring, theirs), daemon=True)
     # Ctrl-C goes to the whole group, and is the service's to act on. The worker inherits the
     # mask, which starting the tracker would undo.
     resource_tracker.ensure_running()

@@ -34,6 +34,5 @@ class Ring:
         return frame if self._begun.value - number <= self.slots else None
 
     def _slot(self, number: int) -> Reduced:
-        slots = np.ctypeslib.as_array(self._pixels).reshape(self.slots, *self.reduction.shape)
-        frame: Reduced = slots[number % self.slots]
-        return frame
+        offset = number % self.slots * ctypes.sizeof(self._pixels) // self.slots
+        return np.ndarray(self.reduction.shape, np.uint16, memoryview(self._pixels), offset)

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from weakref import WeakKeyDictionary
 
 from polaract.config import Config
 from polaract.errors import BusyError, SettingError
@@ -16,7 +17,10 @@ from polaract.live.events.store import Store
 from polaract.live.events.watch import EventWatch
 from polaract.live.library import Library
 from polaract.live.messages import Message
+from polaract.live.scheduler import turns_for
+from polaract.live.turns import Turns
 from polaract.polarization.layouts import Layout
+from polaract.recognizers.recognizer import Recognizer
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +45,7 @@ class Service:
             id: self.store.switched_model(id, c.model) for id, c in config.cameras.items()
         }
         self._journal = Journal(self.store, self._publish)
+        self._turns = WeakKeyDictionary[Recognizer, Turns]()
         self._switching = threading.Lock()
         self._stopping = threading.Event()
 
@@ -66,7 +71,7 @@ class Service:
             unsaid = getattr(camera.config.source, "layout", "") is None
             if chosen and chosen.card.polarized and plain and unsaid:
                 raise SettingError(f"{model} reads polarization; set the layout of {id}'s source")
-            if camera.recording:
+            if camera.line.recording:
                 raise BusyError(f"{id} is recording; switch its model afterwards")
             self.store.switch_model(id, self.config.cameras[id].model, model)
             self._wanted[id] = model
@@ -82,13 +87,13 @@ class Service:
         if name is None or model is None:
             return None
         watch = EventWatch(id, name, model.card, self.config.events, self._journal, self.library)
-        return Assignment(name, model, watch)
+        return Assignment(name, model, self._turns.setdefault(model, turns_for(model)), watch)
 
     def _follow_catalog(self) -> None:
         for id, camera in self.cameras.items():
             assignment = self._assignment(id)
             if assignment != camera.assignment and not (
-                camera.recording or self._stopping.is_set()
+                camera.line.recording or self._stopping.is_set()
             ):
                 camera.stop()
                 camera.join("the model was changed")

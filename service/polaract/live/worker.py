@@ -1,21 +1,23 @@
 """A camera's own process. It picks frames by timestamp, reduces them and fills the ring."""
 
+from __future__ import annotations
+
 import ctypes
 import os
+import select
 import signal
 import sys
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from multiprocessing import parent_process
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
 import cv2
 
 from polaract.clips.frame import Frame
 from polaract.clips.sampling import Sampler
-from polaract.config import Source
 from polaract.errors import PolaractError
 from polaract.live.errands import Errands
 from polaract.live.reports import Arrival, Farewell, Pick
@@ -23,7 +25,11 @@ from polaract.live.ring import Ring
 from polaract.sources.opening import open_feed
 from polaract.sources.source import Demand, Feed, Pause
 
+if TYPE_CHECKING:
+    from polaract.config import Source
+
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SATURATION_EVERY_S = 2.0
 
 
@@ -48,7 +54,7 @@ class Picker:
         picks, saturated = [], None
         for old in self._sampler.update(new):
             if self._ring:
-                number = self._ring.write(self._ring.reduction(old.frame.planes()))
+                number = self._ring.write(old.frame.reduced(self._ring.reduction))
                 picks.append(Pick(number, old.frame.index, old.received_s, old.unix_s))
             if new.received_s > self._measure_at_s:
                 self._measure_at_s = new.received_s + _SATURATION_EVERY_S
@@ -60,6 +66,7 @@ class Picker:
 def work(source: Source, demand: Demand, ring: Ring | None, pipe: Connection) -> None:
     _die_with_parent()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the camera is closed.
+    _keep_freed_memory()
     cv2.setNumThreads(1)
     errands = Errands()
     with closing(open_feed(source, demand)) as feed, suppress(ConnectionError, EOFError):
@@ -75,20 +82,27 @@ def work(source: Source, demand: Demand, ring: Ring | None, pipe: Connection) ->
 
 
 def _relay(feed: Feed, picker: Picker, errands: Errands, pipe: Connection) -> None:
+    asked = select.poll()  # Ten times as fast as the pipe's own `poll`.
+    asked.register(pipe, select.POLLIN)
     for item in feed:
         if isinstance(item, PolaractError):
             raise item
-        while pipe.poll():
+        while asked.poll(0):
             errands.add(pipe.recv())
         if isinstance(item, Pause):
             pipe.send(item)
             errands.update(None)
         else:
-            frame = replace(item, pixels=cache(item.pixels))
-            pipe.send(picker.update(frame))
-            errands.update(frame)
+            pipe.send(picker.update(item))
+            errands.update(item)
         for answer in (*errands.snapshots(), *errands.recorded()):
             pipe.send(answer)
+
+
+def _keep_freed_memory() -> None:
+    """Else each frame's buffers go back to the kernel, and return page by page."""
+    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        ctypes.CDLL(None).mallopt(option, 32 * 2**20)
 
 
 def _die_with_parent() -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -82,8 +83,14 @@ def _10p(rows: NDArray[np.uint8]) -> NDArray[Any]:
 
 
 def _12p(rows: NDArray[np.uint8]) -> NDArray[Any]:
-    a, b, c = _groups(rows, 3)
-    return _interleaved(a | (b & 15) << 8, b >> 4 | c << 4)
+    """The commonest packing, so it is tuned: three bytes become a word, and that two values."""
+    whole = np.pad(rows, ((0, 0), (0, short))) if (short := -rows.shape[1] % 3) else rows
+    pairs = cv2.cvtColor(whole.reshape(len(rows), -1, 3), cv2.COLOR_RGB2RGBA).view("<u4")
+    second = pairs << 4
+    second &= 0x0FFF0000
+    pairs &= 0x0FFF
+    pairs |= second
+    return pairs.view("<u2").reshape(len(rows), -1)
 
 
 def _10packed(rows: NDArray[np.uint8]) -> NDArray[Any]:

@@ -1,13 +1,13 @@
 """The one way in which planes become a model's input, live, posted and in training."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.polarization.layouts import Planes
+from polaract.polarization.layouts import ANGLES, SONY_CELL, Cell, Layout, Pixels, Planes, split
 
 Reduced: TypeAlias = NDArray[np.uint16]
 """(4, H, W) at a model's size, angles 0, 45, 90, 135, scaled so that the peak is 65535.
@@ -33,22 +33,34 @@ class Reduction:
     def shape(self) -> tuple[int, int, int]:
         return 1 if self.for_people else 4, self.size.height, self.size.width
 
-    def __call__(self, planes: Planes) -> Reduced:
-        return (letterboxed if self.for_people else reduce)(planes, self.size)
+    def __call__(self, pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Reduced:
+        if self.for_people:
+            return letterboxed(split(pixels, layout, cell), self.size)
+        if layout is Layout.MOSAIC and pixels.shape[2] == 1:
+            return _reduce_mosaic(_in_range(pixels[..., 0]), cell, self.size)
+        return reduce(split(pixels, layout, cell), self.size)
 
 
 def reduce(planes: Planes, size: Size) -> Reduced:
     """Average by area. One factor scales all planes: bit depth is lost and polarization kept."""
-    return np.broadcast_to(_full_scale(planes, size, cv2.INTER_AREA), (4, size.height, size.width))
+    small = [_resized(_banded(plane, size.height), size) for plane in _distinct(planes)]
+    return np.broadcast_to(_full_scale(small), (4, size.height, size.width))
+
+
+def _reduce_mosaic(mosaic: NDArray[Any], cell: Cell, size: Size) -> Reduced:
+    """What `reduce` gives for its planes, from one pass over the mosaic and with no copy of it."""
+    rows, columns = (side // 2 for side in mosaic.shape)
+    cells = _banded(mosaic[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2), size.height)
+    top, bottom = (cv2.split(_resized(cells[:, row], size)) for row in (0, 1))
+    return _full_scale([(*top, *bottom)[cell.index(angle)] for angle in ANGLES])
 
 
 def letterboxed(planes: Planes, size: Size) -> Reduced:
     """Intensity in true proportions, at the top left. Only the padding is 0, so it can be told."""
     scale = min(size.width / planes.shape[2], size.height / planes.shape[1])
     height, width = (max(round(side * scale), 1) for side in planes.shape[1:])
-    fitted = _full_scale(
-        planes, Size(width, height), cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
-    )
+    way = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
+    fitted = _full_scale([_resized(p, Size(width, height), way) for p in _distinct(planes)])
     canvas = np.zeros((1, size.height, size.width), np.uint16)
     canvas[0, :height, :width] = (fitted.sum(0, np.uint32) // len(fitted)).clip(min=1)
     return canvas
@@ -69,15 +81,37 @@ def within(planes: Planes, box: Size) -> Planes:
     return np.stack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in planes])
 
 
-def _full_scale(planes: Planes, size: Size, interpolation: int) -> NDArray[np.uint16]:
+def _distinct(planes: Planes) -> Planes:
     """Of plain video, whose planes are one and the same, it gives one."""
-    planes = planes[:1] if planes.strides[0] == 0 else planes
-    if planes.dtype == np.float64:
-        planes = planes / (np.abs(planes).max() or 1)  # Else float32 may not hold it.
-    small = np.stack(
-        [cv2.resize(p.astype(np.float32), size, interpolation=interpolation) for p in planes]
+    return _in_range(planes[:1] if planes.strides[0] == 0 else planes)
+
+
+def _in_range(values: NDArray[Any]) -> NDArray[Any]:
+    """Of float32."""
+    return values / (np.abs(values).max() or 1) if values.dtype == np.float64 else values
+
+
+def _banded(rows: NDArray[Any], height: int) -> NDArray[Any]:
+    """Sums of whole rows, which are ten times as fast as a resize.
+
+    A band is one of the final rows if that leaves out less than one, and else a quarter at most.
+    """
+    band = len(rows) // height
+    if band < 2 or (len(rows) // band != height and (band := band // 4) < 2):
+        return rows
+    bands = rows[: len(rows) // band * band].reshape(-1, band, *rows.shape[1:])
+    sums: NDArray[Any] = bands.sum(
+        1, np.uint16 if rows.dtype == np.uint8 and band < 258 else np.float32
     )
-    np.maximum(small, 0, out=small)
-    small /= small.max() or 1
-    small *= 65535
-    return np.asarray(np.rint(small, out=small), np.uint16)
+    return sums
+
+
+def _resized(picture: NDArray[Any], size: Size, way: int = cv2.INTER_AREA) -> NDArray[Any]:
+    return cv2.resize(picture.astype(np.float32, copy=False), size, interpolation=way)
+
+
+def _full_scale(planes: list[NDArray[Any]]) -> NDArray[np.uint16]:
+    tall = np.concatenate(planes)
+    tall /= peak if (peak := tall.max()) > 0 else np.inf
+    rounded = cv2.multiply(tall, (65535.0,), dtype=cv2.CV_16U)  # Values below 0 become 0.
+    return np.asarray(rounded, np.uint16).reshape(len(planes), *planes[0].shape)

@@ -85,7 +85,7 @@ def _timeline(
     beyond = 0
     for beyond, frame in enumerate(frames, 1 - card.frames):
         if not window or frame.index != window[-1][0]:
-            reduced = card.reduction(frame.planes())
+            reduced = frame.reduced(card.reduction)
         stream.update(reduced)
         window.append((frame.index, frame.time_s))
         opening = [*opening, reduced] if beyond < 0 else []
@@ -114,7 +114,7 @@ def one_window(card: Card, frames: Frames) -> list[tuple[int, Reduced]]:
 
     chosen = (even_indices if even else centre_indices)(sum(1 for _ in candidates()), card.frames)
     reduced = {
-        position: (frame.index, card.reduction(frame.planes()))
+        position: (frame.index, frame.reduced(card.reduction))
         for position, frame in enumerate(candidates())
         if position in chosen
     }

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
+from polaract.recognizers.session import Device
 
 NO_ACTION = "none"
 
@@ -57,7 +58,8 @@ class Stream(Protocol):
 
 class Recognizer(Protocol):
     card: Card
-    device: str
+    device: Device
+    precision: str
     hop: int  # Frames from one window that is judged to the next.
     repeats_short_clips: bool
 

@@ -2,17 +2,22 @@
 
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime import OrtValue as Buffer
 
 from polaract.errors import BundleError, DeviceError
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 
 
 class Session:
@@ -32,7 +37,7 @@ class Session:
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise BundleError(f"{path} can't be loaded: {error}") from error
         # Without a driver CUDA is still "available", and the session falls back to the CPU.
-        self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
+        self.device: Device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
         if device == "cuda" != self.device:
             raise DeviceError(
                 "device is cuda, but ONNX Runtime can't use a GPU here; "
@@ -48,6 +53,24 @@ class Session:
 
     def run(self, *values: NDArray[Any]) -> list[NDArray[Any]]:
         return list(self._session.run(None, dict(zip(self.inputs, values, strict=True))))
+
+    def buffer(self, name: str, batch: int) -> Buffer:
+        """Zeros on the session's device, for an input or output."""
+        nodes = [*self._session.get_inputs(), *self._session.get_outputs()]
+        [node] = [node for node in nodes if node.name == name]
+        zeros = np.zeros((batch, *node.shape[1:]), _TYPES[node.type])
+        return Buffer.ortvalue_from_numpy(zeros, self.device)
+
+    def bound(self, buffers: dict[str, Buffer]) -> Callable[[], None]:
+        """A run that reads and writes the buffers where they are. It keeps them alive."""
+        binding = self._session.io_binding()
+        for name, buffer in buffers.items():
+            is_input = name in self.inputs
+            (binding.bind_ortvalue_input if is_input else binding.bind_ortvalue_output)(
+                name, buffer
+            )
+        binding.buffers = buffers
+        return partial(self._session.run_with_iobinding, binding)
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -1,6 +1,8 @@
 """STP-Net and other networks that read a stack of frames."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,37 +13,43 @@ from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.recognizer import Stream, Verdict
 from polaract.recognizers.session import Device, Session
+from polaract.recognizers.stepping import Stepper
 
 WINDOW_GRAPH = "window.onnx"
-STEP_GRAPH = "step.onnx"
+STEP_GRAPHS = {"float32": "step.onnx", "int8": "step.int8.onnx", "float16": "step.fp16.onnx"}
+_FASTEST = {"cpu": "int8", "cuda": "float16"}
 
 
 class StpNet:
     repeats_short_clips = True
 
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:
-        path = bundle / (STEP_GRAPH if card.streams else WINDOW_GRAPH)
-        self.card = card
-        self.session = Session(path, device)
-        self.device = self.session.device
+        path = bundle / (STEP_GRAPHS["float32"] if card.streams else WINDOW_GRAPH)
+        self.card, self.precision, session = card, "float32", Session(path, device)
+        self.device = session.device
+        # Export leaves a graph of lower precision in the bundle only if it found it faithful.
+        if card.streams and (tuned := bundle / STEP_GRAPHS[_FASTEST[self.device]]).exists():
+            path, self.precision, session = (
+                tuned,
+                _FASTEST[self.device],
+                Session(tuned, self.device),
+            )
         self._mask = PersonMask(bundle, device) if card.mask == "person" else None
         self.hop = 1 if card.streams else card.frames
 
         frames = [] if card.streams else [card.frames]
         wanted = [4, *frames, card.size.height, card.size.width], [len(card.labels)]
-        found = tuple(
-            next(iter(s.values()))[1:] for s in (self.session.inputs, self.session.outputs)
-        )
+        found = tuple(next(iter(s.values()))[1:] for s in (session.inputs, session.outputs))
         if found != wanted:
             raise BundleError(f"{path} has the shapes {found}, but model.json implies {wanted}")
-        if card.streams:  # A whole-window network may take many seconds.
-            trial = StepStream(self.session, card)
-            trial.update(np.ones(card.reduction.shape, np.uint16))
+        self._open: Callable[[], Stream] = partial(WindowStream, session, card)
+        if card.streams:  # A whole-window network may take many seconds to try.
+            self._open = Stepper(session, card.labels).stream
+            (trial := self._open()).update(np.ones(card.reduction.shape, np.uint16))
             trial.verdict()
 
     def stream(self) -> Stream:
-        stream = (StepStream if self.card.streams else WindowStream)(self.session, self.card)
-        return MaskedStream(stream, self._mask) if self._mask else stream
+        return MaskedStream(self._open(), self._mask) if self._mask else self._open()
 
 
 class MaskedStream:
@@ -53,22 +61,6 @@ class MaskedStream:
 
     def verdict(self) -> Verdict:
         return self._stream.verdict()
-
-
-class StepStream:
-    """The graph takes a frame and its state, and gives the scores and its next state."""
-
-    def __init__(self, session: Session, card: Card) -> None:
-        self._session, self._labels = session, card.labels
-        shapes = session.inputs.values()
-        self._frame, *self._state = (np.zeros((1, *shape[1:]), np.float32) for shape in shapes)
-
-    def update(self, frame: Reduced) -> None:
-        self._frame[0] = frame
-        self._scores, *self._state = self._session.run(self._frame, *self._state)
-
-    def verdict(self) -> Verdict:
-        return Verdict.of(self._labels, self._scores[0])
 
 
 class WindowStream:

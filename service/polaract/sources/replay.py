@@ -1,13 +1,18 @@
 """A saved clip, played as if it were a camera."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
-from polaract.config import FileSource
 from polaract.sources.pacing import paced
 from polaract.sources.source import Demand, Feed
+
+if TYPE_CHECKING:
+    from polaract.config import FileSource
 
 
 def clip_of(source: FileSource, demand: Demand) -> Clip:

@@ -20,6 +20,7 @@ CLASSIFIER_GRAPH = "classifier.onnx"
 class ActAR:
     # A repeated clip would break its tracks at each seam, and a short window does no harm.
     repeats_short_clips = False
+    precision = "float32"
 
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:
         self.card, self.method = card, Method.checked(card.method, bundle / CARD)

@@ -1,22 +1,26 @@
 """Frames from a GenICam camera. It needs its own process: producers hang, and hold the GIL."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from genicam import genapi, gentl
 from harvesters.core import Callback, ImageAcquirer
 
 from polaract.clips.frame import Frame
-from polaract.config import GenicamSource
 from polaract.errors import CameraError
 from polaract.sources.genicam.clock import FrameClock
 from polaract.sources.genicam.features import Features
 from polaract.sources.genicam.producers import choose, devices, discovered, find_producers
 from polaract.sources.genicam.setup import Setup, set_up
 from polaract.sources.source import NETWORK_HINT, PULSE_S, Demand, Feed, Pause
+
+if TYPE_CHECKING:
+    from polaract.config import GenicamSource
 
 SILENCE_S = 3.0
 _BUFFERS = 8
@@ -80,7 +84,7 @@ def _frames(acquirer: Any, setup: Setup) -> Iterator[Frame | Pause]:
                 buffer.parent.queue_buffer(buffer)
             pixels = partial(setup.format.unpack, payload, setup.width, setup.height, padding_x)
             time_s = clock.update(camera_ns / 1e9, now_s)
-            yield Frame(index, time_s, pixels, setup.layout, setup.cell, setup.format.bits)
+            yield Frame(index, time_s, cache(pixels), setup.layout, setup.cell, setup.format.bits)
         index += 1
 
 

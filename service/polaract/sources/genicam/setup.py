@@ -1,13 +1,18 @@
 """Putting a camera into a state in which its pixels mean what we take them to mean."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from polaract.config import GenicamSource
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from polaract.errors import CameraError
 from polaract.polarization.layouts import Cell, Layout, shifted
 from polaract.polarization.pixel_formats import PixelFormat, pixel_format
 from polaract.sources.genicam.features import Features
 from polaract.sources.source import Demand
+
+if TYPE_CHECKING:
+    from polaract.config import GenicamSource
 
 # In order, and under each name that makers use. Every Ethernet link carries 1500 bytes.
 _DEFAULTS: list[tuple[str, str | float]] = [

@@ -1,19 +1,24 @@
 """The simulated scene as a live source, and the true action of each of its windows."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import count
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from polaract.clips.frame import Frame
-from polaract.config import SimulatedSource
 from polaract.polarization.layouts import Layout, Pixels
 from polaract.sources.pacing import paced
 from polaract.sources.simulated.scene import Scene
 from polaract.sources.simulated.script import Action, Episode, episodes, truth
 from polaract.sources.source import Feed
+
+if TYPE_CHECKING:
+    from polaract.config import SimulatedSource
 
 
 def simulate(source: SimulatedSource) -> Feed:
@@ -27,7 +32,8 @@ def frames(source: SimulatedSource) -> Iterator[Frame]:
         time_s = index / source.fps
         while time_s >= episode.end_s:
             episode = next(script)
-        yield Frame(index, time_s, partial(_pixels, scene, episode, time_s), Layout.ANGLES, bits=8)
+        pixels = cache(partial(_pixels, scene, episode, time_s))
+        yield Frame(index, time_s, pixels, Layout.ANGLES, bits=8)
 
 
 def _pixels(scene: Scene, episode: Episode, time_s: float) -> Pixels:

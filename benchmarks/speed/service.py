@@ -1,0 +1,74 @@
+"""The whole service, as a user runs it: replayed cameras and one WebSocket client."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from benchmarks.speed.timing import Cost
+from tests.programs import eventually, replayed, serving
+
+SPELLS = 5
+
+
+@dataclass
+class Load:
+    cost: Cost
+    cores: float
+    service_mb: float
+    camera_mb: float
+    skipped: int
+    latencies_ms: list[float]
+    predictions: Counter
+
+    def latency_ms(self, share):
+        return np.quantile(self.latencies_ms, share)
+
+
+def cpu_s(processes):
+    """To the nanosecond, from each process's own clock. psutil rounds to 10 ms."""
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
+
+
+def under_load(folder, model, clip, fps, count, seconds=20):
+    cameras = {f"c{n}": replayed(clip, model, fps=fps, layout="mosaic") for n in range(count)}
+    with serving(folder, {"cameras": cameras}) as server:
+
+        def reports():
+            return server.http.get("/v1/cameras").json()["cameras"]
+
+        eventually(lambda: all(r["frames"] > 45 for r in reports()) or time.sleep(1), 300)
+        service = psutil.Process(server.process.pid)
+        processes = [service, *service.children()]
+        skipped, seen, costs_ms = sum(r["windows_skipped"] for r in reports()), [], []
+        with server.stream() as stream:
+            first_s = cpu_s(processes)
+            for _ in range(SPELLS):
+                before, before_s = len(seen), cpu_s(processes)
+                end_s = time.monotonic() + seconds / SPELLS
+                while time.monotonic() < end_s:
+                    if (message := json.loads(stream.recv(60)))["type"] == "prediction":
+                        seen.append((message["camera"], message["latency_ms"]))
+                costs_ms.append(1000 * (cpu_s(processes) - before_s) / max(len(seen) - before, 1))
+            cores = (cpu_s(processes) - first_s) / seconds
+        return Load(
+            Cost.of(costs_ms),
+            cores,
+            service.memory_info().rss / 1e6,
+            max(worker.memory_info().rss for worker in server.workers()) / 1e6,
+            sum(r["windows_skipped"] for r in reports()) - skipped,
+            [latency_ms for _, latency_ms in seen],
+            Counter(dict.fromkeys(cameras, 0)) + Counter(camera for camera, _ in seen),
+        )
+
+
+def idle_cores(folder, seconds=20):
+    with serving(folder, {}) as server:
+        service = [psutil.Process(server.process.pid)]
+        time.sleep(1)
+        before_s = cpu_s(service)
+        time.sleep(seconds)
+        return (cpu_s(service) - before_s) / seconds
