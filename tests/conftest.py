@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,13 @@ def models(tmp_path_factory, data_set):
 @pytest.fixture(scope="session")
 def bundle(models):
     return models / "blobs"
+
+
+@pytest.fixture(scope="session")
+def float_bundle(bundle, tmp_path_factory):
+    """The same, but served in float32, and so exactly as its window.onnx answers."""
+    folder = tmp_path_factory.mktemp("float") / "blobs"
+    return shutil.copytree(bundle, folder, ignore=shutil.ignore_patterns("step.*.onnx"))
 
 
 @pytest.fixture(scope="session")

@@ -66,11 +66,11 @@ def test_secrets_are_made_once(tmp_path):
         subprocess.run([sys.executable, DOCKER / "make-secrets.py", tmp_path], check=True)
         return {path.read_text() for path in tmp_path.iterdir()}
 
-    assert len(first := made()) == 2
+    assert len(first := made()) == 3
     assert made() == first
 
 
-@pytest.mark.parametrize("overrides", [[], ["cameras"], ["gpu"], ["cameras", "gpu"]])
+@pytest.mark.parametrize("overrides", [[], ["cameras"], ["gpu"], ["cameras", "gpu"], ["cluster"]])
 def test_compose_accepts_each_file_and_publishes_on_loopback_alone(overrides):
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     works = shutil.which(command[0]) and not subprocess.run([*command, "version"]).returncode
@@ -84,5 +84,6 @@ def test_compose_accepts_each_file_and_publishes_on_loopback_alone(overrides):
     assert (services["polaract"].get("network_mode") == "host") == ("cameras" in overrides)
 
 
-def test_the_containers_configuration_needs_its_token():
-    assert read_config(DOCKER / "polaract.yaml").token_file == Path("/secrets/token")
+@pytest.mark.parametrize("name", ["polaract.yaml", "polaract.cluster.yaml"])
+def test_the_containers_configuration_needs_its_token(name):
+    assert read_config(DOCKER / name).token_file == Path("/secrets/token")

@@ -9,6 +9,7 @@ import typer
 from polaract.commands.running import (
     CellOption,
     ClipArgument,
+    ClusterOption,
     FpsOption,
     JsonOption,
     LayoutOption,
@@ -16,9 +17,9 @@ from polaract.commands.running import (
     command_line,
     run,
 )
+from polaract.progress import console
 from polaract.recognizers.bundle import read_card
 from polaract.settings import parse_cell, parse_size
-from polaract_exporter.progress import console
 
 app = command_line("Train, evaluate and convert models for polaract.")
 
@@ -143,13 +144,14 @@ def compare(
     layout: LayoutOption = None,
     fps: FpsOption = None,
     settings: Overrides = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Train several recipes, and write a table of their test scores. It resumes."""
     from polaract_exporter.comparison import compare, read_rows
     from polaract_exporter.training import Data
 
-    clips = Data(data, layout, fps, _names(test_subjects), _names(validation_subjects))
-    print(compare(read_rows(recipes, settings or [], seeds), clips, out))
+    clips = Data(data.absolute(), layout, fps, _names(test_subjects), _names(validation_subjects))
+    print(compare(read_rows(recipes, settings or [], seeds), clips, out, cluster))
 
 
 @app.command("import")

@@ -2,18 +2,20 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from statistics import mean, stdev
 
 from polaract.errors import SettingError
+from polaract.progress import console
 from polaract.recognizers.bundle import CARD, Card, read_card
 from polaract.settings import Settings, read_yaml
 from polaract_exporter.bundling import write_card
 from polaract_exporter.data.cache import fingerprint
 from polaract_exporter.data.examples import read_examples
-from polaract_exporter.progress import console
 from polaract_exporter.recipe import RECIPES, AnyRecipe, built_in, load_recipe
 from polaract_exporter.report import TITLES
 from polaract_exporter.training import Data, train
@@ -57,36 +59,46 @@ def read_rows(names: Sequence[str], settings: Sequence[str], seeds: int) -> list
     return rows
 
 
-def compare(rows: list[Row], data: Data, out: Path) -> str:
+def compare(rows: list[Row], data: Data, out: Path, cluster: str | None = None) -> str:
     """The table, in Markdown. Runs that `out` holds from the same recipe and data are kept."""
     if not data.test_subjects:
         raise SettingError("compare scores each model on --test-subjects; name some")
     examples = read_examples(data.path, data.layout, data.fps)
     data_key = [(fingerprint(e.clip), e.label, e.subject, e.span) for e in examples]
+    trainer: Callable[[AnyRecipe, Data, Path], Card] = train
+    if cluster:
+        from polaract_exporter.spreading import spread
+
+        trainer = spread(cluster)
+
+    def run(job: tuple[int, Row, AnyRecipe]) -> Card:
+        number, row, recipe = job
+        slug = re.sub(r"\W+", "-", row.name).strip("-")
+        bundle = out / f"{number:02}-{slug}-seed{recipe.seed}"
+        key = hashlib.sha256(repr((recipe, data, data_key)).encode()).hexdigest()[:16]
+        if not (bundle / CARD).exists() or (card := read_card(bundle)).training.get("run") != key:
+            console.print(f"{row.name}, seed {recipe.seed}")
+            card = trainer(recipe, data, bundle)
+            card.training["run"] = key
+            write_card(bundle, card)
+        return card
+
+    jobs = [(number, row, recipe) for number, row in enumerate(rows, 1) for recipe in row.recipes]
     header = ["", "parameters", *TITLES.values()]
     lines = [f"| {' | '.join(header)} |", f"|{' --- |' * len(header)}"]
-    for number, row in enumerate(rows, 1):
-        cards = []
-        for recipe in row.recipes:
-            slug = re.sub(r"\W+", "-", row.name).strip("-")
-            key = hashlib.sha256(repr((recipe, data, data_key)).encode()).hexdigest()[:16]
-            console.print(f"{row.name}, seed {recipe.seed}")
-            cards.append(_run(recipe, data, out / f"{number:02}-{slug}-seed{recipe.seed}", key))
-        scores = [_spread([card.results["test"][key] for card in cards]) for key in TITLES]
-        name = re.sub(r"([|<*`\[])", r"\\\1", row.name)
-        parameters = f"{cards[0].training['parameters'] / 1e6:.2f} M"
-        lines.append(f"| {' | '.join([name, parameters, *scores])} |")
-        (out / "table.md").write_text("\n".join(lines) + "\n", "utf-8")
+    with ThreadPool(len(jobs) if cluster else 1) as pool:
+        cards = pool.imap(run, jobs) if cluster else map(run, jobs)
+        for row in rows:
+            lines.append(_line(row.name, list(islice(cards, len(row.recipes)))))
+            (out / "table.md").write_text("\n".join(lines) + "\n", "utf-8")
     return "\n".join(lines)
 
 
-def _run(recipe: AnyRecipe, data: Data, bundle: Path, key: str) -> Card:
-    if (bundle / CARD).exists() and (card := read_card(bundle)).training.get("run") == key:
-        return card
-    card = train(recipe, data, bundle)
-    card.training["run"] = key
-    write_card(bundle, card)
-    return card
+def _line(name: str, cards: list[Card]) -> str:
+    scores = [_spread([card.results["test"][key] for card in cards]) for key in TITLES]
+    parameters = f"{cards[0].training['parameters'] / 1e6:.2f} M"
+    escaped = re.sub(r"([|<*`\[])", r"\\\1", name)
+    return f"| {' | '.join([escaped, parameters, *scores])} |"
 
 
 def _spread(values: list[float]) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from polaract.errors import BundleError, SettingError
+from polaract.progress import console
 from polaract_exporter.data.cache import cache_folder
-from polaract_exporter.progress import console
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def load_recipe(name: str, settings: Sequence[str] = ()) -> AnyRecipe:
             raise SettingError(f"--set {setting}: expected KEY=VALUE")
         values[key.strip().lower()] = parse_yaml(value, f"--set {setting}")
     kind = ActarRecipe if values.get("kind") == "actar" else StpNetRecipe
-    return kind.checked(values, f"recipe {name}")
+    return kind.checked(values, f"recipe {name}", Path.cwd())
 
 
 def _values(name: str, folder: Path, depth: int) -> dict[str, Any]:
@@ -155,6 +155,6 @@ def _values(name: str, folder: Path, depth: int) -> dict[str, Any]:
     if depth > 8:
         raise SettingError(f"{path}: extends leads in a circle")
     values = {str(key).lower(): value for key, value in read_yaml(path).items()}
-    values |= {key: path.parent / str(values[key]) for key in FILES if values.get(key)}
+    values |= {key: path.absolute().parent / str(values[key]) for key in FILES if values.get(key)}
     parent = values.pop("extends", None)
     return (_values(str(parent), path.parent, depth + 1) if parent else {}) | values

@@ -14,10 +14,10 @@ from polaract.clips.recording import write_recording
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Planes
 from polaract.polarization.reduce import Size
+from polaract.progress import track
 from polaract.recognizers.session import usable_cores
 from polaract.sources.simulated.scene import GLASS_SHARE, Scene
 from polaract.sources.simulated.script import SIZE, Action, Episode, episodes
-from polaract_exporter.progress import track
 
 FPS = 4.5
 FRAMES = 40

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout
+from polaract.progress import console
 from polaract.recognizers.bundle import Card, read_card
 from polaract_exporter.bundling import check_destination, drafted, write_card
 from polaract_exporter.data.examples import read_examples
 from polaract_exporter.data.split import Split, seen_subjects, split
 from polaract_exporter.evaluation import evaluate
-from polaract_exporter.progress import console
 from polaract_exporter.recipe import AnyRecipe, StpNetRecipe
 from polaract_exporter.stpnet.training import train_stpnet
 

@@ -8,6 +8,7 @@ import typer
 from polaract.commands.running import (
     CellOption,
     ClipArgument,
+    ClusterOption,
     FpsOption,
     JsonOption,
     LayoutOption,
@@ -49,7 +50,7 @@ def serve(
 
 @app.command()
 def classify(
-    clip: ClipArgument,
+    clips: Annotated[list[Path], typer.Argument(help="Clips, or folders of them.")],
     bundle: Bundle,
     layout: LayoutOption = None,
     fps: FpsOption = None,
@@ -57,27 +58,26 @@ def classify(
     mask: MaskOption = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
+    out: Annotated[Path | None, typer.Option(help="A .jsonl or .csv file. It resumes.")] = None,
+    cluster: ClusterOption = None,
 ) -> None:
-    """Classify a saved clip."""
-    from itertools import groupby
-
+    """Classify a saved clip. Of many, each gives a line of JSON."""
+    from polaract.clips.archive import find_clips
     from polaract.clips.reader import Clip
-    from polaract.recognizers.classify import classify, frames_for
-    from polaract.recognizers.loading import load
+    from polaract.commands.classify import Classifier, as_text, classify_archive
 
-    model = load(bundle, device)
-    source = Clip(clip, layout, fps, parse_cell(cell) if cell else model.card.cell, mask=mask)
-    answer = classify(bundle.resolve().name, model, frames_for(model.card, source))
-    if as_json:
-        print(answer.model_dump_json(exclude_none=True))
-        return
-    for label, score in sorted(answer.scores.items(), key=lambda item: -item[1]):
-        print(f"{score:6.1%}  {label}")
-    if answer.timeline:
-        print("\nWindows that end at")
-    for label, group in groupby(answer.timeline or [], key=lambda span: span.label):
-        spans = list(group)
-        print(f"{spans[0].end_s:7.1f} to {spans[-1].end_s:.1f} s  {label}")
+    paths = [found for path in clips for found in find_clips(path, layout) or [path]]
+    many = out or len(paths) > 1
+    if mask and (many or cluster):
+        raise SettingError("--mask is for one clip, on this machine")
+    classifier = Classifier(bundle, device, cluster)
+    first = Clip(
+        paths[0], layout, fps, parse_cell(cell) if cell else classifier.card.cell, mask=mask
+    )
+    if many:
+        raise typer.Exit(1 if classify_archive(classifier, paths, first, out) else 0)
+    answer = classifier.classify(first)
+    print(answer.model_dump_json(exclude_none=True) if as_json else as_text(answer))
 
 
 @app.command()
@@ -148,9 +148,9 @@ def bench(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Time a streamed prediction beside the same network on a whole window."""
+    """Time a prediction, and say how many cameras this machine would hold."""
     from polaract.clips.reader import Clip
-    from polaract.commands.bench import bench
+    from polaract.commands.bench import SENSOR, bench
 
     costs = bench(bundle, device, Clip(clip, layout, fps) if clip else None)
     if as_json:
@@ -158,5 +158,8 @@ def bench(
         return
     print(f"One prediction, on one {costs.device.upper()} thread:")
     whole = "window.onnx" if (bundle / "window.onnx").exists() else "afresh"
-    print(f"  streamed     {costs.streamed_ms:8.2f} ms\n  {whole:12} {costs.window_ms:8.2f} ms")
+    print(f"  streamed     {costs.streamed_ms:8.2f} ms, in {costs.precision}")
+    print(f"  {whole:12} {costs.window_ms:8.2f} ms")
     print(f"Streaming is {costs.ratio:.1f} times cheaper.")
+    print(f"An 8-bit mosaic of {SENSOR} takes {costs.capture_ms:.2f} ms to copy and reduce.")
+    print(f"These {costs.cores} cores would hold about {costs.cameras} such cameras.")

@@ -160,6 +160,12 @@ class LimitsConfig(Settings):
         return Limits(self.pixels, self.frames, self.duration_s, self.upload_bytes)
 
 
+class ClusterConfig(Settings):
+    address: str
+    cpus: Annotated[float, Field(ge=0.001, le=1)] = 0.1
+    gpus: Annotated[float, Field(ge=0, le=1)] = 0
+
+
 class Config(Settings):
     models: Location = Field(default=Path("models"), validate_default=True)
     data: Location = Field(default=Path("data"), validate_default=True)
@@ -171,6 +177,7 @@ class Config(Settings):
     allowed_origins: list[Annotated[str, Lowercase]] = []
     limits: LimitsConfig = LimitsConfig()
     events: EventsConfig = EventsConfig()
+    cluster: ClusterConfig | None = None
     cameras: dict[CameraId, CameraConfig] = {}
 
     def token(self) -> str | None:

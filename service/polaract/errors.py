@@ -33,6 +33,10 @@ class CameraError(PolaractError):
     """A camera can't be opened or set up, or has stopped sending."""
 
 
+class ClusterError(PolaractError):
+    """A cluster can't be joined, or a node of it has failed."""
+
+
 class StorageError(PolaractError):
     """The disk is full, or can't be written to."""
 

@@ -84,7 +84,7 @@ def test_a_wrong_form_is_explained(server, form, words):
 
 
 def test_promised_uploads_count_against_the_free_disk(monkeypatch):
-    free = namedtuple("Usage", "free")(uploads.DISK_RESERVE_BYTES + 1500)
+    free = namedtuple("Usage", "free")(uploads.RESERVE_BYTES + 1500)
     monkeypatch.setattr(uploads.shutil, "disk_usage", lambda _: free)
     spool = uploads.Spool(LimitsConfig())
     request = namedtuple("Request", "headers")({"content-length": "1000"})

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import time
 from datetime import datetime
 from itertools import islice, pairwise
@@ -94,8 +96,8 @@ def test_no_process_or_shared_memory_is_left(tmp_path, models, clip, ending, mom
             server.reaches("a", "streaming")
             worker.suspend()
         family = psutil.Process(server.process.pid).children(recursive=True)
-        # A terminal sends Ctrl-C to the whole group.
-        (os.killpg if ending is signal.SIGINT else os.kill)(server.process.pid, ending)
+        # A terminal and systemd signal the whole group.
+        (os.kill if ending is signal.SIGKILL else os.killpg)(server.process.pid, ending)
         assert server.process.wait(10) == (-9 if ending is signal.SIGKILL else 0)
         eventually(lambda: not any(p.is_running() and p.status() != "zombie" for p in family), 10)
     assert not [*(tmp_path / "shm").iterdir(), *(tmp_path / "tmp").iterdir()]
@@ -115,3 +117,12 @@ def test_an_idle_service_burns_no_time(tmp_path, models):
         before_s = sum(process.cpu_times()[:2])
         time.sleep(1)
         assert sum(process.cpu_times()[:2]) - before_s < 0.1
+
+
+@pytest.mark.parametrize("source", ["replay", "genicam.camera", "simulated.feed"])
+def test_a_worker_imports_only_what_capture_needs(source):
+    modules = f"polaract.__main__, polaract.live.worker, polaract.sources.{source}"
+    program = f"import sys, {modules}; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert "numpy" in imported
+    assert not imported & {"av", "fastapi", "onnxruntime", "pydantic", "scipy", "tifffile", "typer"}

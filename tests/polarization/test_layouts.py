@@ -1,5 +1,6 @@
 import csv
 
+import cv2
 import numpy as np
 import polanalyser
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from polaract.clips.reader import Clip
 from polaract.commands.inspect import Region, inspect
 from polaract.polarization.layouts import SONY_CELL, Layout, shifted, split, tiled
-from polaract.polarization.reduce import Size, reduce
+from polaract.polarization.reduce import Reduction, Size, reduce
 from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.polarization.views import View, overview, render
 from tests.samples import blobs, light, mosaic
@@ -61,6 +62,34 @@ def test_reducing_forgets_the_scale(exponent, dtype):
 def test_reducing_averages_by_area():
     means = PLANES.reshape(4, 6, 4, 8, 4).mean((2, 4))
     assert np.allclose(reduce(PLANES, Size(8, 6)), means / means.max() * 65535, atol=1)
+
+
+@given(
+    st.integers(2, 300),
+    st.integers(2, 40),
+    st.permutations([0, 45, 90, 135]),
+    st.sampled_from(["u1", "u2", "i2", "f4", "f8"]),
+    st.integers(0, 1),
+)
+def test_a_mosaic_reduces_as_its_planes_do(rows, columns, cell, dtype, odd):
+    shape = 2 * rows + odd, 2 * columns + odd, 1
+    picture = np.random.default_rng(rows).integers(256, size=shape).astype(dtype)
+    expected = reduce(split(picture, Layout.MOSAIC, tuple(cell)), Size(9, 8)).astype(int)
+    assert abs(Reduction(Size(9, 8))(picture, Layout.MOSAIC, tuple(cell)) - expected).max() <= 1
+
+
+@given(st.integers(8, 3000), st.integers(8, 60))
+def test_reducing_moves_no_row_by_as_much_as_one(rows, height):
+    ramp = np.broadcast_to((np.arange(rows) + 0.5)[:, None] / rows, (4, rows, 8)).astype("f4")
+    found = reduce(ramp, Size(8, height))[0, :, 0] / 65535
+    exact = cv2.resize(ramp[0], (8, height), interpolation=cv2.INTER_AREA)[:, 0]
+    assert abs(found - exact / exact.max()).max() < 0.2 / height
+
+
+def test_bright_bytes_dont_overflow_and_negative_values_are_black():
+    tall = np.full((4, 8 * 300, 8), [[[255]], [[51]], [[255]], [[0]]], np.uint8)
+    assert reduce(tall, Size(8, 8))[:, 0, 0].tolist() == [65535, 13107, 65535, 0]
+    assert reduce(tall - 51.0, Size(8, 8))[:, 0, 0].tolist() == [65535, 0, 65535, 0]
 
 
 def test_black_frames_stay_finite():

@@ -29,10 +29,11 @@ def posted(model, tmp_path, clip):
     return classify("m", model, frames_for(model.card, Clip(tmp_path / "clip.npy", fps=FPS)))
 
 
-def test_streaming_equals_the_whole_window_for_thousands_of_frames(bundle, model):
+def test_streaming_equals_the_whole_window_for_thousands_of_frames(float_bundle):
+    model = load(float_bundle)
     labels = list(SPEEDS) * 40
     run = np.concatenate([blobs(label, 27, seed) for seed, label in enumerate(labels)])
-    reference, stream, seen = whole_window(bundle), model.stream(), set()
+    reference, stream, seen = whole_window(float_bundle), model.stream(), set()
     for count, frame in enumerate(run, 1):
         stream.update(reduce(frame, model.card.size))
         if count >= 35 and count % 7 == 0:
@@ -45,14 +46,16 @@ def test_streaming_equals_the_whole_window_for_thousands_of_frames(bundle, model
     assert {"left", "right"} <= seen
 
 
-def test_the_demo_streams_exactly_too():
-    demo = load(SHIPPED_MODELS / "demo")
+@pytest.mark.parametrize(("left_out", "tolerance"), [("step.*.onnx", 1e-3), ("nothing", 0.02)])
+def test_the_demo_streams_as_its_window_answers(tmp_path, left_out, tolerance):
+    ignore = shutil.ignore_patterns(left_out)
+    demo = load(shutil.copytree(SHIPPED_MODELS / "demo", tmp_path / "demo", ignore=ignore))
     scene = frames(SimulatedSource(type="simulated", seed=11, fps=4.5))
     run, stream = [reduce(f.planes(), demo.card.size) for f in islice(scene, 45)], demo.stream()
     for frame in run:
         stream.update(frame)
     expected = whole_window(SHIPPED_MODELS / "demo")(run[-35:])
-    assert np.allclose(list(stream.verdict().scores.values()), expected, atol=1e-3)
+    assert np.allclose(list(stream.verdict().scores.values()), expected, atol=tolerance)
 
 
 def test_the_window_graph_is_static_but_for_the_batch(bundle):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from polaract.progress import track
 from polaract_exporter.pretrained import timm_model
-from polaract_exporter.progress import track
 
 _BATCH = 32
 

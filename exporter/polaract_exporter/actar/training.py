@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from polaract.errors import BundleError, ClipError
+from polaract.progress import console, track
 from polaract.recognizers.actar.evidence import EMBEDDING_GRAPH, Evidence, Gatherer
 from polaract.recognizers.actar.poses import confidence
 from polaract.recognizers.actar.recognizer import CLASSIFIER_GRAPH
@@ -28,7 +29,6 @@ from polaract_exporter.data.examples import Example
 from polaract_exporter.data.split import Split, groups_of
 from polaract_exporter.onnx_export import TOLERANCE, write_onnx
 from polaract_exporter.pretrained import backbone_part
-from polaract_exporter.progress import console, track
 from polaract_exporter.recipe import FILES, ActarRecipe
 
 _FOLDS = 5

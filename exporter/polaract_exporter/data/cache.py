@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError
+from polaract.progress import track
 from polaract.recognizers.session import usable_cores
-from polaract_exporter.progress import track
 
 C = TypeVar("C")
 T = TypeVar("T")

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from polaract.clips.formats import STILLS
 from polaract.clips.frame import Frame
 from polaract.clips.names import (
     angles_of,
@@ -22,14 +23,13 @@ from polaract.clips.names import (
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError, SettingError
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout
+from polaract.progress import console
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.classify import Frames, frames_for
 from polaract.settings import Positive, Settings
 from polaract_exporter.data.phspd import PHSPD_FPS, humanact12_clip
-from polaract_exporter.progress import console
 
 MANIFEST = "manifest.csv"
-_STILLS = (".png", ".jpg", ".jpeg", ".bmp", ".pgm")
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _check_whole_clips(examples: list[Example]) -> None:
     for folder, group in groupby((e.clip.path for e in examples), key=lambda path: path.parent):
         paths = list(group)
         by_angle = len(set((angles_of([path.name for path in paths]) or {}).values())) == 4
-        if by_angle or any(path.suffix.lower() in _STILLS for path in paths):
+        if by_angle or any(path.suffix.lower() in STILLS for path in paths):
             raise SettingError(
                 f"{folder} holds single {'angles' if by_angle else 'frames'}; "
                 "put each clip's files in a folder of their own, or list the clips in a manifest"

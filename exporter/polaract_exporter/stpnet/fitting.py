@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polaract.errors import SettingError
+from polaract.progress import console, track
 from polaract.recognizers.session import usable_cores
 from polaract_exporter.calibration import fit_temperature
 from polaract_exporter.checkpoint import Checkpoint
-from polaract_exporter.progress import console, track
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.lessons import Lessons
 from polaract_exporter.stpnet.network import Network

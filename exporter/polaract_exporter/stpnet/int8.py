@@ -97,7 +97,8 @@ class _Convolve(torch.autograd.Function):
     def forward(_: Any, x: Tensor, *values: Any) -> Tensor:
         step, zero, out_step, out_zero, weight, steps, bias, stride, padding = values
         sums = functional.conv2d(x.float() - zero, weight.float(), bias.float(), stride, padding)
-        return _Quantize.forward(None, sums * (step * steps).view(-1, 1, 1), out_step, out_zero)
+        y = sums.contiguous() * (step * steps).view(-1, 1, 1)
+        return _Quantize.forward(None, y, out_step, out_zero)
 
     @staticmethod
     def symbolic(graph: Any, x: Any, *values: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from polaract.errors import SettingError
+from polaract.progress import console
 from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.stpnet import STEP_GRAPHS
@@ -17,7 +18,6 @@ from polaract_exporter.data.cache import for_each
 from polaract_exporter.data.examples import Example
 from polaract_exporter.data.split import Split, split
 from polaract_exporter.pretrained import backbone_part
-from polaract_exporter.progress import console
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.export import WEIGHTS, export, load_network
 from polaract_exporter.stpnet.fitting import Trainer
@@ -66,7 +66,9 @@ def train_stpnet(recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path |
         results={"validation": validation} if parts.validation else {},
     )
     card.results["export_difference"] = export(network, card, seen, bundle)
-    card.results |= tune(network, card, lessons(parts.training), lessons(parts.validation), bundle)
+    card.results.update(
+        tune(network, card, lessons(parts.training), lessons(parts.validation), bundle)
+    )
     checkpoint.discard()
     return card
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from polaract.progress import console, track
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.session import Session
 from polaract.recognizers.stepping import Stepper
 from polaract.recognizers.stpnet import STEP_GRAPHS
-from polaract_exporter.progress import console, track
 from polaract_exporter.stpnet.export import write_step
 from polaract_exporter.stpnet.int8 import Int8Layers, calibrate
 from polaract_exporter.stpnet.lessons import Lessons

@@ -15,9 +15,9 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from polaract.clips.screening import Screen
 from polaract.config import LimitsConfig
 from polaract.errors import ClipError, LimitError
+from polaract.live.library import RESERVE_BYTES
 from polaract.polarization.layouts import Layout
 
-DISK_RESERVE_BYTES = 500_000_000
 _FORM_EXTRAS_BYTES = 65536
 
 
@@ -102,7 +102,7 @@ class Spool:
 
     def _check_disk(self, wanted_bytes: int) -> None:
         promised = sum(upload.promised_bytes for upload in self._uploads)
-        spare = shutil.disk_usage(tempfile.gettempdir()).free - promised - DISK_RESERVE_BYTES
+        spare = shutil.disk_usage(tempfile.gettempdir()).free - promised - RESERVE_BYTES
         if wanted_bytes > spare:
             raise LimitError("the upload is too large for the free space on the service's disk")
 

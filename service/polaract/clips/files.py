@@ -64,7 +64,7 @@ def _read_entries(
     entries: Mapping[str, Entry], layout: Layout | None, limits: Limits
 ) -> Iterator[Stored]:
     useful = {name: entry for name, entry in entries.items() if holds_pixels(name)}
-    sides = {name for name, entry in useful.items() if _is_side_array(name, entry)}
+    sides = {name for name, entry in useful.items() if is_side_array(name, entry)}
     rates = [_rate(useful[name]) for name in sides if Path(name).stem.lower() == "fps"]
     pictures = {name: entry for name, entry in useful.items() if name not in sides} or useful
     for index, stored in enumerate(_read_pictures(pictures, layout, limits)):
@@ -107,7 +107,7 @@ def _read_zip(file: IO[bytes], layout: Layout | None, limits: Limits) -> Iterato
         yield from _read_entries(entries, layout, limits)
 
 
-def _is_side_array(name: str, entry: Entry) -> bool:
+def is_side_array(name: str, entry: Entry) -> bool:
     """Such as a rate, timestamps or a calibration matrix, saved beside the pixels."""
     if not name.lower().endswith(".npy") or entry.size_bytes > _SIDE_ARRAY_BYTES:
         return False

@@ -21,9 +21,9 @@ VIDEOS = {
 PICTURES = {"png": rb"\x89PNG", "mjpeg": rb"\xff\xd8\xff", "bmp": rb"BM.{4}\0{4}", "pgm": rb"P5\s"}
 _OTHERS = {"npy": rb"\x93NUMPY", "zip": rb"PK(\x03\x04|\x05\x06)", "tiff": rb"II[*+]\0|MM\0[*+]"}
 
-_PICTURE_SUFFIXES = "png jpg jpeg bmp pgm tif tiff"
+STILLS = {".png", ".jpg", ".jpeg", ".bmp", ".pgm"}
 _VIDEO_SUFFIXES = "mp4 m4v mov mkv webm avi ts mts m2ts mpg mpeg wmv flv y4m"
-SUFFIXES = {f".{s}" for s in f"{_PICTURE_SUFFIXES} {_VIDEO_SUFFIXES} npy npz zip".split()}
+SUFFIXES = STILLS | {f".{s}" for s in f"{_VIDEO_SUFFIXES} tif tiff npy npz zip".split()}
 
 
 def kind_of(head: bytes) -> str:

@@ -78,6 +78,12 @@ def angles_of(names: list[str]) -> dict[str, int] | None:
     return _numbers_among(names, [set(ANGLES)], all_of=False)
 
 
+def named_by_angle(names: list[str]) -> bool:
+    """Whether the files or folders are parts of one clip."""
+    pairs = all(any(pair in name.casefold() for name in names) for pair in _PHSPD_PAIRS)
+    return pairs or len(set((angles_of(names) or {}).values())) > 2
+
+
 def _numbers_among(
     names: list[str], choices: Iterable[set[int]], all_of: bool
 ) -> dict[str, int] | None:

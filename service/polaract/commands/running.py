@@ -24,6 +24,10 @@ CellOption = Annotated[
 MaskOption = Annotated[
     Path | None, typer.Option(help="A clip of masks, for a model that was trained on masks.")
 ]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(help="Spread the work over the Ray cluster whose head is at HOST:PORT."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -46,5 +50,5 @@ def run(app: typer.Typer) -> None:
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
         )
     except ModuleNotFoundError as error:
-        extra = "cpu" if error.name == "onnxruntime" else "train"
+        extra = {"onnxruntime": "cpu", "ray": "cluster"}.get(error.name or "", "train")
         sys.exit(f"Error: {error.name} is missing; install polaract with its `{extra}` extra")

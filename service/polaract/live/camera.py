@@ -154,6 +154,7 @@ class Camera:
                     case _:
                         self._on_item(report)
             return Farewell("it is being stopped")
+        self._stopping.wait(0.5)  # systemd signals the workers too, a moment before we stop.
         return Farewell("the worker ended without a word")
 
     def _on_item(self, item: Arrival | Pause) -> None:

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 from polaract.config import Config
 from polaract.errors import DeviceError, PolaractError, SettingError
@@ -25,6 +26,11 @@ class Catalog:
         self._config = config
         self.models: dict[str, Recognizer] = {}
         self.problems: dict[str, str] = {}
+        self._remote = WeakKeyDictionary[Recognizer, Recognizer]()
+        if config.cluster:
+            from polaract.cluster.joining import join
+
+            join(config.cluster.address)
         self._tried: dict[str, Stamp] = {}
         self._seen = self._stamps()
         self.refresh()
@@ -46,7 +52,7 @@ class Catalog:
             raise SettingError(self.problems.get(name, absent))
         if model.card.mask == "supplied":
             raise SettingError(f"{name} needs masks, which a camera doesn't give")
-        return model
+        return self._remote.get(model, model)
 
     def refresh(self) -> None:
         """It acts on what has looked the same twice, so that a copy in progress is left alone."""
@@ -64,7 +70,7 @@ class Catalog:
                 continue
             self._tried[name] = stamp
             try:
-                models[name] = model = load(self._config.models / name, self._config.device)
+                models[name] = model = self._load(self._config.models / name)
                 about = name, model.device, model.precision, model.card.description
                 log.info("Model %s runs on the %s, in %s. %s", *about)
             except Exception as error:  # Whatever is wrong with one, the others are served.
@@ -73,6 +79,15 @@ class Catalog:
                 problems[name] = str(error) if name in str(error) else f"{name}: {error}"
                 log.warning("Model %s is not loaded: %s", name, error)
         self.models, self.problems = models, problems
+
+    def _load(self, bundle: Path) -> Recognizer:
+        """With a cluster, cameras run there, and posted clips here."""
+        model = load(bundle, self._config.device)
+        if self._config.cluster:
+            from polaract.cluster.streams import RemoteRecognizer
+
+            self._remote[model] = RemoteRecognizer(model, bundle, self._config.cluster)
+        return model
 
     def _stamps(self) -> dict[str, Stamp]:
         """A loaded bundle isn't gone while its folder is there, even without a model.json."""

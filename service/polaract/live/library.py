@@ -56,8 +56,8 @@ class Library:
         return self._clips / f"{key}.mkv"
 
     def find_event_clip(self, key: str) -> Path | None:
-        paths = [self.event_clip(key), *self.recordings.glob(f"*/event_{key}.mkv")]
-        return next((path for path in paths if path.exists()), None)
+        clip = self.event_clip(key)
+        return clip if clip.exists() else next(self.recordings.glob(f"*/event_{key}.mkv"), None)
 
     def label_event_clip(self, clip: Path, key: str, label: str) -> None:
         """It moves among the recordings, where nothing expires."""

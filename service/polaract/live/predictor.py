@@ -6,6 +6,7 @@ from itertools import groupby
 from queue import SimpleQueue
 from typing import Protocol
 
+from polaract.errors import ClusterError
 from polaract.live.reports import Pick
 from polaract.live.scheduler import Scheduler, Window, ring_for
 from polaract.live.turns import Turns
@@ -76,7 +77,8 @@ class Predictor:
                 try:
                     self._predict(run, [pick for _, pick in items])
                 except Exception as error:
-                    self._listener.on_failure(f"the model failed: {error}")
+                    prefix = "" if isinstance(error, ClusterError) else "the model failed: "
+                    self._listener.on_failure(f"{prefix}{error}")
                     self._scheduler.reset()
 
     def _predict(self, run: int, picks: list[Pick]) -> None:

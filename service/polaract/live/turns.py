@@ -13,13 +13,15 @@ from dataclasses import dataclass
 TURN_WINDOWS = 3
 _CALM_S, _LATE_S = 0.1, 0.35
 _PATIENCE_S = 0.25  # One stall, from which a camera catches up, is no overload.
-_CHANGE_EVERY_S = 0.1
+_CHANGE_EVERY_S, _SETTLING_S = 0.1, 1.0
+_FORGOTTEN_S = 3.0  # A camera that is lost while it lags holds nobody up for longer.
 
 
 @dataclass
 class _Turn:
     frames: int = 0
     late_since_s: float = math.inf
+    busy_until_s: float = -math.inf
 
 
 class Turns:
@@ -27,7 +29,7 @@ class Turns:
         self._turn_frames, self._usual_wait_s = TURN_WINDOWS * window_frames, usual_wait_s
         self._running: dict[Hashable, _Turn] = {}
         self._waiting: deque[Hashable] = deque()
-        self._busy_s = self._shed_s = -math.inf
+        self._next_look_s = self._shed_s = -math.inf
         self._lock = threading.Lock()
 
     def grants(self, camera: Hashable, waited_s: float, now_s: float) -> bool:
@@ -39,8 +41,10 @@ class Turns:
                 self._running[camera] = _Turn()
             elif camera not in self._waiting:
                 self._waiting.append(camera)
-            if self._waiting and now_s - self._busy_s > _CHANGE_EVERY_S:
-                self._running[self._waiting.popleft()], self._busy_s = _Turn(), now_s
+            if self._waiting and now_s > self._next_look_s:
+                self._next_look_s = now_s + _CHANGE_EVERY_S
+                if all(turn.busy_until_s < now_s for turn in self._running.values()):
+                    self._running[self._waiting.popleft()] = _Turn()
             return camera in self._running
 
     def leave(self, camera: Hashable) -> None:
@@ -52,14 +56,13 @@ class Turns:
     def _judge(self, camera: Hashable, turn: _Turn, lag_s: float, now_s: float) -> None:
         turn.frames += 1
         turn.late_since_s = min(turn.late_since_s, now_s) if lag_s > _LATE_S else math.inf
-        if lag_s > _CALM_S:
-            self._busy_s = now_s
+        turn.busy_until_s = now_s + _FORGOTTEN_S if lag_s > _CALM_S else -math.inf
         if self._waiting and turn.frames > self._turn_frames:
             del self._running[camera]
             self._waiting.append(camera)
             self._running[self._waiting.popleft()] = _Turn()
         elif now_s - turn.late_since_s > _PATIENCE_S and now_s - self._shed_s > _CHANGE_EVERY_S:
             # The newest go, and stay first in line. A turn that has begun to pay is not cut short.
-            self._shed_s = now_s
+            self._shed_s, self._next_look_s = now_s, now_s + _SETTLING_S
             for _ in range(math.ceil((len(self._running) - 1) / 5)):
                 self._waiting.appendleft(self._running.popitem()[0])

@@ -70,6 +70,10 @@ def read_card(bundle: Path) -> Card:
         raise BundleError(f"{path} is not a JSON object with a format_version: {error}") from error
 
 
+def served_files(bundle: Path) -> list[Path]:
+    return [bundle / CARD, *sorted(bundle.glob("*.onnx"))]
+
+
 def find_bundles(folder: Path) -> dict[str, Path]:
     """By name. Hidden folders are bundles that are still being written."""
     cards = sorted(folder.glob(f"[!.]*/{CARD}"))

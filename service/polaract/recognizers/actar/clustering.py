@@ -5,6 +5,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from polaract.clips.sampling import even_indices
+
 Selection: TypeAlias = Literal["dec", "kmeans", "gmm", "even", "random"]
 
 _ROUNDS = 20
@@ -12,9 +14,9 @@ _ROUNDS = 20
 
 def key_indices(points: NDArray[Any], count: int, method: Selection) -> list[int]:
     """`count` rows of (N, D), in their order. Where there are too few, some repeat."""
-    evenly = (2 * np.arange(count) + 1) * len(points) // (2 * count)
+    evenly = even_indices(len(points), count)
     if method == "even" or len(points) <= count:
-        return list(map(int, evenly))
+        return evenly
     if method == "random":
         return sorted(map(int, np.random.default_rng(0).choice(len(points), count, replace=False)))
     centres = _kmeans(points, points[evenly])

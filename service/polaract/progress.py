@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-import rich.progress
 from rich.console import Console
+from rich.progress import Progress
 
 T = TypeVar("T")
 
@@ -12,4 +12,6 @@ console = Console(stderr=True, markup=False, highlight=False)
 
 
 def track(items: Iterable[T], title: str, total: int | None = None, done: int = 0) -> Iterable[T]:
-    return rich.progress.track(items, title, total, completed=done, console=console)
+    # Unlike rich's own `track`, this leaves standard output alone.
+    with Progress(console=console, redirect_stdout=False) as progress:
+        yield from progress.track(items, total, completed=done, description=title)

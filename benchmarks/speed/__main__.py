@@ -1,0 +1,104 @@
+import argparse
+import json
+import shutil
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from benchmarks.speed import people, rivals
+from benchmarks.speed.plot import draw
+from benchmarks.speed.service import idle_cores, under_load
+from polaract import SHIPPED_MODELS
+from polaract.config import SimulatedSource
+from polaract.polarization.reduce import Size
+from polaract.recognizers.bundle import read_card
+from polaract.sources.simulated.feed import frames
+from tests.samples import mosaic
+
+OVERLOAD_FPS = 30
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    print(*(f"| {' | '.join(map(str, line))} |" for line in lines), "", sep="\n", flush=True)
+
+
+def prepare(folder, bundle, scene):
+    models, card = folder / "models", json.loads((bundle / "model.json").read_text())
+    shutil.copytree(bundle, models / "served")
+    shutil.copytree(bundle, models / "float", ignore=shutil.ignore_patterns("step.*.onnx"))
+    shutil.copytree(bundle, models / "fast")
+    (models / "fast/model.json").write_text(json.dumps(card | {"fps": OVERLOAD_FPS}))
+    np.save(folder / "small.npy", [mosaic(frame.planes()) for frame in scene])
+    large = ([cv2.resize(plane, (1224, 1024)) for plane in frame.planes()] for frame in scene)
+    np.save(folder / "large.npy", [mosaic(np.array(planes)) for planes in large])
+
+
+def service(folder, fps):
+    trials = {
+        "1 camera": ("served", "small.npy", fps, 1),
+        "8 cameras": ("served", "small.npy", fps, 8),
+        "8 cameras, float32": ("float", "small.npy", fps, 8),
+        "32 cameras": ("served", "small.npy", fps, 32),
+        "32 cameras of 2448x2048": ("served", "large.npy", fps, 32),
+    }
+    loads = {name: under_load(folder, *trial) for name, trial in trials.items()}
+    table(
+        ["The service", "CPU ms", "Cores", "Service MB", "Camera MB", "Skipped", "Latency ms"],
+        [
+            [name, x.cost, f"{x.cores:.2f}", round(x.service_mb), round(x.camera_mb), x.skipped,
+             f"{x.latency_ms(0.5):.0f}, {x.latency_ms(0.99):.0f}"]
+            for name, x in loads.items()
+        ],
+    )  # fmt: skip
+    print(f"With no camera: {idle_cores(folder):.2%} of a core\n")
+    return {f"The service, {name}": load.cost for name, load in loads.items()}
+
+
+def overload(folder):
+    """At a higher rate, so that fewer processes do. It adds cameras until windows are skipped."""
+    held = 0
+    while not under_load(folder, "fast", "small.npy", OVERLOAD_FPS, held + 4, 5).skipped:
+        held += 4
+    load = under_load(folder, "fast", "small.npy", OVERLOAD_FPS, 2 * held, 90)
+    counts = sorted(load.predictions.values())
+    print(
+        f"It holds {held} cameras at {OVERLOAD_FPS} fps. With {2 * held}, {len(counts)} got "
+        f"{counts[0]} to {counts[-1]} predictions in 90 s. Latency: 99% "
+        f"{load.latency_ms(0.99):.0f} ms, at most {load.latency_ms(1):.0f} ms\n"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--bundle", type=Path, default=SHIPPED_MODELS / "demo")
+    parser.add_argument("--actar", type=Path, nargs=2, metavar=("BUNDLE", "CLIP"))
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--overload", action="store_true")
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    bundle, card = arguments.bundle, read_card(arguments.bundle)
+    scene = list(islice(frames(SimulatedSource(type="simulated", fps=card.fps)), 60))
+
+    costs = rivals.predictions(bundle, [frame.reduced(card.reduction) for frame in scene])
+    table(["One prediction", "CPU ms"], costs.items())
+    count, limit_ms = rivals.limit(bundle)
+    print(f"The step's {count / 1e6:.0f} M multiply-adds take {limit_ms:.2f} ms in float32\n")
+    sizes = dict.fromkeys([card.size, Size(408, 341)])
+    reductions = [rivals.reductions(size) for size in sizes]
+    rows = [[name, *(each[name] for each in reductions)] for name in reductions[0]]
+    table(["2448x2048", *(f"To {size}, CPU ms" for size in sizes)], rows)
+    if arguments.actar:
+        table(["ActAR's stage", "CPU ms a prediction"], people.stages(*arguments.actar).items())
+    with tempfile.TemporaryDirectory() as name:
+        prepare(Path(name), bundle, scene)
+        costs |= service(Path(name), card.fps)
+        if arguments.overload:
+            overload(Path(name))
+    if arguments.plot:
+        draw(costs, arguments.plot)

@@ -1,0 +1,57 @@
+"""Classifying saved clips on the nodes. Each clip's files travel, since decoding is most of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import cv2
+import ray
+
+from polaract.clips.names import holds_pixels
+from polaract.clips.reader import Clip
+from polaract.cluster.parcels import Parcel, packed, packed_model, unpacked, unpacked_model
+from polaract.errors import ClipError
+from polaract.recognizers.classify import Classification, classify, frames_for
+from polaract.recognizers.recognizer import Recognizer
+from polaract.recognizers.session import Device
+
+MAX_TRAVELLING_BYTES = 500_000_000
+_loaded: dict[str, Recognizer] = {}
+
+
+def spread(
+    name: str, bundle: Path, device: Device, here: Callable[[Clip], Classification]
+) -> Callable[[Clip], Classification]:
+    """`here` takes the clips that are too large to travel."""
+    model = (uuid4().hex, name, device), ray.put(packed_model(bundle))
+    task = ray.remote(num_cpus=1, num_gpus=0.25 if device == "cuda" else 0, max_retries=5)(
+        _classify
+    )
+
+    def there(clip: Clip) -> Classification:
+        inside = clip.path.rglob("*") if clip.path.is_dir() else []
+        files = [p for p in inside if holds_pixels(p.name) and p.is_file()] or [clip.path]
+        if not files[0].is_file() or sum(p.stat().st_size for p in files) > MAX_TRAVELLING_BYTES:
+            return here(clip)
+        try:
+            answer: Any = ray.get(task.remote(*model, clip, packed(clip.path.parent, files)))
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except ray.exceptions.RayError as error:
+            raise ClipError(f"{clip.path}: each node that tried it was lost") from error
+        return Classification.model_validate(answer)
+
+    return there
+
+
+def _classify(about: tuple[str, str, Device], model: Parcel, clip: Clip, files: Parcel) -> Any:
+    run, name, device = about
+    if run not in _loaded:
+        cv2.setNumThreads(1)
+        _loaded.clear()
+        _loaded[run] = unpacked_model(model, device)
+    with unpacked(files) as folder:
+        copy = replace(clip, path=folder / clip.path.name, name=str(clip.path))
+        return classify(name, _loaded[run], frames_for(_loaded[run].card, copy))

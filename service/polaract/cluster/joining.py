@@ -1,0 +1,34 @@
+"""Joining a cluster."""
+
+import logging
+import socket
+
+import ray
+
+from polaract.errors import ClusterError
+
+
+def join(address: str) -> dict[str, float]:
+    """Gives the cluster's resources, such as CPU and GPU."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536) or "/" in host:
+        raise ClusterError(f"a cluster's address is its head's HOST:PORT, and not {address}")
+    try:
+        socket.create_connection(
+            (host.strip("[]"), int(port)), 5
+        ).close()  # Ray would try for long.
+    except OSError as error:
+        raise ClusterError(f"no Ray head answers at {address}: {error}") from error
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except ray.exceptions.AuthenticationError as error:
+        raise ClusterError(
+            f"the cluster at {address} didn't take this machine's token; copy the output of "
+            "`ray get-auth-token` on its head into ~/.ray/auth_token"
+        ) from error
+    except (OSError, RuntimeError, ValueError) as error:
+        raise ClusterError(
+            f"this machine must be a node first: `ray start --address {address} --num-cpus 0 "
+            f"--disable-usage-stats`. Ray says: {error}"
+        ) from error
+    return dict(ray.cluster_resources())

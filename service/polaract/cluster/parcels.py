@@ -1,0 +1,41 @@
+"""Files on their way between nodes, which share no disk."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from polaract.recognizers.bundle import served_files
+from polaract.recognizers.loading import load
+from polaract.recognizers.recognizer import Recognizer
+from polaract.recognizers.session import Device
+
+Parcel: TypeAlias = dict[str, bytes]
+"""Contents by relative path."""
+
+
+def packed(folder: Path, files: Iterable[Path]) -> Parcel:
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def unpack(parcel: Parcel, folder: Path) -> None:
+    for name, content in parcel.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+@contextmanager
+def unpacked(parcel: Parcel) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="polaract-") as folder:
+        unpack(parcel, Path(folder))
+        yield Path(folder)
+
+
+def packed_model(bundle: Path) -> Parcel:
+    return packed(bundle, served_files(bundle))
+
+
+def unpacked_model(parcel: Parcel, device: Device) -> Recognizer:
+    with unpacked(parcel) as bundle:
+        return load(bundle, device)

@@ -1,0 +1,106 @@
+"""A camera's stream in a Ray actor. Only reduced frames and verdicts travel."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import cv2
+import ray
+
+from polaract.cluster.parcels import Parcel, packed_model, unpacked_model
+from polaract.config import ClusterConfig
+from polaract.errors import ClusterError
+from polaract.polarization.reduce import Reduced
+from polaract.recognizers.recognizer import Recognizer, Verdict
+from polaract.recognizers.session import Device
+
+_PATIENCE_S = {True: 8.0, False: 120.0}  # For a model that streams, and one that doesn't.
+
+
+class Host:
+    """The actor. Ray never restarts it, so its state is whole or gone."""
+
+    def load(self, parcel: Parcel, device: Device) -> None:
+        cv2.setNumThreads(1)
+        self._model = unpacked_model(parcel, device)
+
+    def feed(self, frame: Reduced, first: bool, judge: bool) -> Verdict | None:
+        if first:
+            self._stream = self._model.stream()
+        self._stream.update(frame)
+        return self._stream.verdict() if judge else None
+
+
+class Seat:
+    """One camera's actor, which outlasts the camera's gaps and is replaced when it fails."""
+
+    def __init__(self, parcel: Any, cluster: ClusterConfig, patience_s: float) -> None:
+        self._parcel, self._cluster, self._patience_s = parcel, cluster, patience_s
+        self._hire()
+
+    def check_ready(self) -> None:
+        if not ray.wait([self._loaded], timeout=0)[0]:
+            raise ClusterError("its model is starting on a node; if that lasts, no node has room")
+        self._answer(self._loaded)
+
+    def feed(self, frame: Reduced, first: bool, judge: bool) -> Any:
+        """It waits for the answer, so a camera has one call in flight at most."""
+        return self._answer(self._actor.feed.remote(frame, first, judge))
+
+    def _hire(self) -> None:
+        share = {"num_cpus": self._cluster.cpus, "num_gpus": self._cluster.gpus}
+        self._actor: Any = _HOSTS.options(**share, scheduling_strategy="SPREAD").remote()
+        device = "cuda" if self._cluster.gpus else "cpu"
+        self._loaded = self._actor.load.remote(self._parcel, device)
+
+    def _answer(self, call: Any) -> Any:
+        try:
+            return ray.get(call, timeout=self._patience_s)
+        except ray.exceptions.RayError as error:
+            ray.kill(self._actor)
+            self._hire()
+            if isinstance(error, ray.exceptions.RayTaskError):
+                raise ClusterError(f"the model failed on its node: {error.cause}") from error
+            raise ClusterError("its node was lost, so its model moves to another") from error
+
+
+_HOSTS: Any = ray.remote(Host)
+
+
+class RemoteStream:
+    """A frame is held until it is known whether a verdict follows, so that one call does both."""
+
+    def __init__(self, seat: Seat) -> None:
+        self._seat, self._first = seat, True
+        self._held: Reduced | None = None
+
+    def update(self, frame: Reduced) -> None:
+        self._send(judge=False)
+        self._held = frame
+
+    def verdict(self) -> Verdict:
+        verdict: Verdict = self._send(judge=True)
+        return verdict
+
+    def _send(self, judge: bool) -> Any:
+        if self._held is None:
+            return None
+        frame, first, self._held, self._first = self._held, self._first, None, False
+        return self._seat.feed(frame, first, judge)
+
+
+class RemoteRecognizer:
+    """Each camera's thread gets a seat of its own, whose actor ends with the thread."""
+
+    def __init__(self, local: Recognizer, bundle: Path, cluster: ClusterConfig) -> None:
+        self.card, self.hop = local.card, local.hop
+        self.repeats_short_clips = local.repeats_short_clips
+        self.device, self.precision = local.device, local.precision
+        self._parcel, self._cluster = ray.put(packed_model(bundle)), cluster
+        self._thread = threading.local()
+
+    def stream(self) -> RemoteStream:
+        if not hasattr(self._thread, "seat"):
+            self._thread.seat = Seat(self._parcel, self._cluster, _PATIENCE_S[self.card.streams])
+        self._thread.seat.check_ready()
+        return RemoteStream(self._thread.seat)

@@ -1,0 +1,94 @@
+"""A file of many clips' results, as JSON lines or CSV, from which a run resumes."""
+
+import csv
+import fcntl
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from polaract.errors import SettingError
+
+Row: TypeAlias = dict[str, Any]
+"""`clip`, `run`, and either `error` or the fields of a classification."""
+
+
+class JsonLines:
+    head = ""
+
+    def line(self, row: Row) -> str:
+        return json.dumps(row) + "\n"
+
+    def rows(self, lines: list[str]) -> list[Row]:
+        return [json.loads(line) for line in lines]
+
+
+class Csv:
+    def __init__(self, labels: list[str]) -> None:
+        self._labels = labels
+        self._columns = ["clip", "label", "score", *(f"p({x})" for x in labels), "error", "run"]
+        self.head = "\ufeff" + _csv_line(self._columns)  # By the mark, Excel knows it for UTF-8.
+
+    def line(self, row: Row) -> str:
+        cells = row | {f"p({label})": p for label, p in row.get("scores", {}).items()}
+        return _csv_line([cells.get(column, "") for column in self._columns])
+
+    def rows(self, lines: list[str]) -> list[Row]:
+        return [dict(zip(self._columns, cells, strict=True)) for cells in csv.reader(lines)]
+
+
+def _csv_line(cells: list[Any]) -> str:
+    """On one line, and with no text that a spreadsheet would take for a formula."""
+    texts = (" ".join(str(cell).splitlines()) for cell in cells)
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(
+        f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text for text in texts
+    )
+    return line.getvalue()
+
+
+@contextmanager
+def resumed(
+    path: Path, labels: list[str], run: str
+) -> Iterator[tuple[set[str], Callable[[Row], None]]]:
+    """The clips that are done, and a way to add one. Failed ones are taken out, to be retried."""
+    forms: dict[str, Csv | JsonLines] = {".csv": Csv(labels), ".jsonl": JsonLines()}
+    if (form := forms.get(path.suffix.lower())) is None:
+        raise SettingError(f"--out {path}: expected a name that ends in .jsonl or .csv")
+    with path.open("a+", encoding="utf-8", errors="replace", buffering=1) as old:
+        _lock(old, path)
+        old.seek(0)
+        kept = _finished(old.read(), form, path, run)
+        with (draft := path.with_name(f".{path.name}.part")).open("w", 1, "utf-8") as file:
+            _lock(file, path)
+            file.writelines([form.head, *kept.values()])
+            file.flush()
+            draft.replace(path)
+            yield set(kept), lambda row: print(form.line(row), end="", file=file)
+
+
+def _lock(file: io.TextIOWrapper, path: Path) -> None:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SettingError(f"--out {path}: another run is writing it") from None
+
+
+def _finished(text: str, form: Csv | JsonLines, path: Path, run: str) -> dict[str, str]:
+    """Lines by clip. What follows the last line break is from a run that was cut off."""
+    *lines, torn = text.removeprefix(form.head).split("\n")
+    lines = [f"{line}\n" for line in lines if line.strip()]
+    try:
+        pairs = [
+            pair for pair in zip(form.rows(lines), lines, strict=True) if not pair[0].get("error")
+        ]
+        ours = text.startswith(form.head) and (lines or form.head or torn.startswith('{"clip"'))
+        if not text or (ours and all(row["run"] == run for row, _ in pairs)):
+            return {row["clip"]: line for row, line in pairs}
+    except (ValueError, KeyError, AttributeError, csv.Error):
+        pass
+    raise SettingError(
+        f"--out {path} is from another model or other options, or another program has saved it; "
+        "choose another name"
+    )

@@ -1,0 +1,134 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from tests.cluster.nodes import cluster_without
+from tests.programs import (
+    BIN,
+    eventually,
+    free_port,
+    messages,
+    output,
+    refusal,
+    replayed,
+    serving,
+)
+from tests.samples import FPS, QUICK, SPEEDS, blobs
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    with cluster_without(tmp_path_factory.getbasetemp()) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(started, monkeypatch):
+    started.top_up()
+    for name, value in started.environment.items():
+        monkeypatch.setenv(name, value)
+    return started
+
+
+def test_a_study_runs_on_the_nodes(cluster, data_set, tmp_path):
+    settings = [f"--set={setting}" for setting in [*QUICK, "epochs=2", "validation=0"]]
+    options = "--fps", FPS, "--test-subjects", "s0", "--seeds", 2, "--out", tmp_path, *settings
+    command = "polaract-exporter", "compare", "stpnet", *options, "--cluster", cluster.address
+    shared = shutil.copytree(data_set, cluster.folder / "data")
+    assert "\n| stpnet | " in output(*command, "--data", shared)
+    for seed in (0, 1):
+        arguments = data_set / "left/0.npy", "--fps", FPS, "--model"
+        assert "left" in output(
+            "polaract", "classify", *arguments, tmp_path / f"01-stpnet-seed{seed}"
+        )
+    assert "each node needs the same clips" in refusal(*command, "--data", data_set)
+
+
+def test_a_camera_gives_the_local_scores_also_after_its_node_dies(cluster, models, tmp_path):
+    lap = np.concatenate([blobs(label, 30, seed) for seed, label in enumerate(SPEEDS)])
+    np.save(tmp_path / "lap.npy", lap)
+    np.save(tmp_path / "laps.npy", np.concatenate([lap, lap]))
+    config = {
+        "models": models,
+        "cluster": {"address": cluster.address},
+        "cameras": {"a": replayed("lap.npy")},
+    }
+    with serving(tmp_path, config) as server, server.stream(max_queue=None) as stream:
+        laps = (tmp_path / "laps.npy").read_bytes()
+        spans = server.http.post(f"/v1/models/blobs/classify?fps={FPS}", content=laps).json()
+        local = {span["last_frame"] % len(lap): span["scores"] for span in spans["timeline"]}
+        predictions = messages(stream, "prediction")
+        seen = list(islice(predictions, 40))
+
+        [node] = cluster.running("ray::Host")
+        cluster.kill(node)
+        killed_s = time.monotonic()
+        next(s for s in messages(stream, "status") if "node was lost" in (s["cause"] or ""))
+        seen.append(next(predictions))
+        assert time.monotonic() - killed_s < 30
+        seen += islice(predictions, 40)
+        assert cluster.running("ray::Host")
+
+    for prediction in seen:
+        expected = local[prediction["window"]["last_frame"] % len(lap)]
+        assert prediction["scores"] == pytest.approx(expected, abs=1e-3)
+    eventually(lambda: not cluster.running("ray::Host"))
+
+
+def test_an_archive_ends_with_each_clip_once_although_a_node_dies(cluster, bundle, tmp_path):
+    (archive := tmp_path / "archive").mkdir()
+    for seed in range(30):
+        np.save(archive / f"{seed}.npy", blobs(list(SPEEDS)[seed % 3], 300, seed))
+    (archive / "bad.mp4").write_bytes(b"no video")
+
+    def command(name):
+        return [
+            BIN / "polaract",
+            "classify",
+            archive,
+            "--model",
+            bundle,
+            f"--fps={FPS}",
+            "--out",
+            tmp_path / name,
+        ]
+
+    def rows(name):
+        lines = (tmp_path / name).read_text().splitlines()
+        return sorted(map(json.loads, lines), key=lambda row: row["clip"])
+
+    with subprocess.Popen([*command("there.jsonl"), "--cluster", cluster.address]) as run:
+        cluster.kill(eventually(lambda: cluster.running("ray::_classify"), 60)[0])
+        assert run.wait(120) == 1
+    subprocess.run(command("here.jsonl"))
+    assert len(rows("there.jsonl")) == 31
+    for there, here in zip(rows("there.jsonl"), rows("here.jsonl"), strict=True):
+        assert (there["clip"], there.get("error")) == (here["clip"], here.get("error"))
+        assert there.get("scores", {}) == pytest.approx(here.get("scores", {}), abs=1e-3)
+
+
+def test_a_wrong_token_or_address_is_named(started, bundle, data_set, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "another")
+    command = "polaract", "classify", data_set, "--model", bundle, "--cluster"
+    assert "didn't take this machine's token" in refusal(*command, started.address)
+    assert "no Ray head answers" in refusal(*command, f"127.0.0.1:{free_port()}")
+    assert "HOST:PORT" in refusal(*command, "ray://head:10001")
+
+
+def test_without_ray_only_a_cluster_is_refused(bundle, data_set):
+    program = (
+        "import sys; sys.modules['ray'] = None; import polaract.api.server;"
+        "from polaract.__main__ import main; main()"
+    )
+    command = [sys.executable, "-c", program, "classify", data_set, "--model", bundle, "--fps=20"]
+    subprocess.run(command, check=True, capture_output=True)
+    refused = subprocess.run([*command, "--cluster=head:6379"], capture_output=True, text=True)
+    assert "install polaract with its `cluster` extra" in refused.stderr

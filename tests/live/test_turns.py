@@ -1,0 +1,47 @@
+from collections import deque
+
+import pytest
+
+from polaract.live.turns import Turns
+
+FPS, WINDOW, TICK_S = 4.5, 35, 0.01
+
+
+def simulate(cameras, capacity, seconds, stall_s=0.0):
+    """A machine that computes `capacity` cameras' frames, oldest first, and stalls once."""
+    turns, queue, credit = Turns(WINDOW, 0), deque(), 0.0
+    run, sent, predictions, latest_s = [0] * cameras, 0, [0] * cameras, 0.0
+    for now_s in (tick * TICK_S for tick in range(round(seconds / TICK_S))):
+        while (at_s := sent / cameras / FPS) <= now_s:
+            queue.append((sent % cameras, at_s))
+            sent += 1
+        credit = min(credit, 1) + capacity * FPS * TICK_S * (not 20 < now_s < 20 + stall_s)
+        while queue and credit >= 1:
+            camera, at_s = queue.popleft()
+            granted = turns.grants(camera, now_s - at_s, now_s)
+            run[camera], credit = (run[camera] + 1) * granted, credit - granted
+            if run[camera] >= WINDOW:
+                predictions[camera] += 1
+                latest_s = max(latest_s, now_s - at_s)
+    return predictions, latest_s
+
+
+@pytest.mark.parametrize(("cameras", "capacity"), [(3, 1.5), (8, 4), (64, 32), (40, 10), (33, 32)])
+def test_overloaded_cameras_stay_fresh_and_lose_alike(cameras, capacity):
+    predictions, latest_s = simulate(cameras, capacity, seconds=900)
+    assert latest_s < 1
+    assert min(predictions) > 0.8 * max(predictions)
+    assert sum(predictions) > 0.4 * capacity * FPS * 900
+
+
+def test_one_stall_costs_no_window():
+    assert simulate(32, 100, 40, stall_s=0.8)[0] == simulate(32, 100, 40)[0]
+
+
+def test_a_camera_that_leaves_holds_no_place():
+    turns = Turns(WINDOW, 0)
+    assert turns.grants("a", 0, 0)
+    assert turns.grants("b", 0.5, 0)
+    assert [turns.grants("b", 0.5, now_s) for now_s in (0.1, 0.4)] == [True, False]
+    turns.leave("b")
+    assert turns.grants("c", 0, 0.41)
