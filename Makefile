@@ -4,13 +4,16 @@ RUNTIME ?= cpu
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo test lint install install-dev pretrained demo-model
+.PHONY: demo test rig lint install install-dev pretrained demo-model
 
 demo: install
 	@$(BIN)/polaract serve --demo $(ARGS)
 
 test: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 $(ARGS)
+
+rig: install-dev
+	@$(BIN)/python -m tests.gige $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from polaract.clips.reader import Clip
 from polaract.errors import SettingError
+from polaract_exporter.data.cache import cache_folder, cached, for_each
 from polaract_exporter.data.examples import Example, read_examples
 from polaract_exporter.data.split import split
 from polaract_exporter.data.windows import Stretch
@@ -147,3 +148,14 @@ def test_a_short_action_is_shown_amid_its_real_surroundings_but_no_other_action(
     assert windows.min() == 20
     assert 70 < windows.max() < 90
     assert (((windows >= 40) & (windows < 50)).sum(1) >= 8).all()
+
+
+def test_runs_that_share_the_cache_dont_trip_each_other():
+    def overtaken(draft):
+        cached("raced", lambda other: (other / "pixels").write_text("first"))
+        (draft / "pixels").write_text("second")
+
+    assert (cached("raced", overtaken) / "pixels").read_text() == "first"
+    (vanished := cache_folder() / "clips/draft").symlink_to("gone")
+    assert for_each([1], str, "") == {1: "1"}
+    vanished.unlink()

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,8 +42,11 @@ def cached(key: str, fill: Callable[[Path], None]) -> Path:
         with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
             (Path(draft) / key).mkdir()
             fill(Path(draft) / key)
-            if not folder.exists():  # Another run may have been quicker.
+            try:
                 (Path(draft) / key).rename(folder)
+            except OSError:
+                if not folder.exists():  # Else another run was quicker.
+                    raise
     folder.touch()
     return folder
 
@@ -70,5 +74,6 @@ def for_each(clips: Iterable[C], work: Callable[[C], T], title: str) -> dict[C, 
 
 def _prune() -> None:
     for folder in cache_folder().glob("clips/*"):
-        if time.time() - folder.stat().st_mtime > KEPT_DAYS * 86400:
-            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(FileNotFoundError):  # Another run's draft.
+            if time.time() - folder.stat().st_mtime > KEPT_DAYS * 86400:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,132 @@
+"""The manual's commands and examples, run in a folder that holds the files that they name."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+import torch
+import typer
+from pydantic import TypeAdapter
+
+from polaract import cli
+from polaract.config import Config
+from polaract.live.messages import Message
+from polaract.settings import parse_yaml
+from polaract_exporter import cli as exporter_cli
+from polaract_exporter.onnx_export import write_onnx
+from tests.browser import browser_page
+from tests.live.eventful import eventful
+from tests.programs import BIN, eventually, replayed, serving
+from tests.samples import FPS, QUICK, blobs, mosaic, write_video
+
+ROOT = Path(__file__).parents[1]
+URL = "http://127.0.0.1:8000"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PROGRAMS = {"polaract": cli.app, "polaract-exporter": exporter_cli.app}
+# These need a camera, a cluster, other data or minutes. Other tests run their like.
+ONLY_PARSED = re.compile(r"serve|cameras$|--cluster|actar --data|PHSPD|simulate")
+SHORTER = {"polaract-exporter train": [f"--set={x}" for x in [*QUICK, "epochs=1", "validation=0"]]}
+
+
+def blocks(language):
+    texts = (page.read_text() for page in PAGES)
+    return [
+        x for text in texts for x in re.findall(f"^```{language}\n(.*?)^```", text, re.M | re.S)
+    ]
+
+
+def commands(*programs):
+    lines = "".join(blocks("sh")).replace("\\\n", "").splitlines()
+    split = (shlex.split(line, comments=True) for line in dict.fromkeys(lines))
+    return [words for words in split if words and words[0] in programs]
+
+
+class Own(torch.nn.Module):
+    def forward(self, x):
+        return torch.stack([x.mean((1, 2, 3, 4)), x.amax((1, 2, 3, 4))], 1)
+
+
+@pytest.fixture(scope="module")
+def place(tmp_path_factory, bundle):
+    folder = tmp_path_factory.mktemp("manual")
+    shutil.copytree(bundle, folder / "models/table")
+    shutil.copytree(ROOT / "models/demo", folder / "models/demo")
+    shutil.copytree(ROOT / "tests/stored/1/data/recordings", folder / "data/recordings")
+    shutil.copytree(folder / "data/recordings", folder / "more-clips")
+    shutil.copyfile(next(folder.glob("more-clips/left/*.mkv")), folder / "clip.mkv")
+    write_video(folder / "walk.mkv", mosaic(blobs("left")))
+    np.save(folder / "walk.npy", blobs("left"))
+    write_onnx(Own(), {"x": torch.rand(1, 8, 16, 16, 1)}, ["y"], folder / "own.onnx")
+    config = eventful(folder, folder / "models")
+    np.save(folder / "turns.npy", np.load(folder / "turns.npy").repeat(4, 2).repeat(4, 3))
+    config["cameras"] = {"bench": replayed("turns.npy", "table", fps=FPS)}
+    with serving(folder, config, port=8000) as server:
+        server.reaches("bench", "streaming")
+        yield folder
+
+
+@pytest.mark.parametrize("words", commands(*PROGRAMS), ids=" ".join)
+def test_each_command_has_the_options_that_it_is_given(words):
+    command = typer.main.get_command(PROGRAMS[words[0]]).commands[words[1]]
+    assert not command.make_context(words[1], words[2:]).args
+
+
+def served_models():
+    return [model["name"] for model in httpx.get(f"{URL}/v1/models").json()["models"]]
+
+
+def test_the_commands_run(place):
+    runnable = [w for w in commands(*PROGRAMS, "curl") if not ONLY_PARSED.search(" ".join(w))]
+    assert len(runnable) >= 10
+    for words in runnable:
+        if model := re.search(r"/v1/models/(\w+)/", words[-1]):
+            eventually(lambda name=model[1]: name in served_models())
+        more = ["--fail"] if words[0] == "curl" else SHORTER.get(" ".join(words[:2]), [])
+        environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        result = subprocess.run([*words, *more], cwd=place, env=environment, capture_output=True)
+        assert result.returncode == 0, (words, result.stderr)
+
+
+@pytest.mark.parametrize("words", commands("make"), ids=" ".join)
+def test_each_make_target_exists(words):
+    subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("program", blocks("python"), ids=range(len(blocks("python"))))
+def test_the_python_examples_read_the_stream(place, program):
+    command = ["timeout", "60", sys.executable, "-u", "-c", program]
+    with subprocess.Popen(command, cwd=place, stdout=subprocess.PIPE, text=True) as process:
+        assert any("bench" in line for line in process.stdout)
+        process.terminate()
+
+
+def test_the_browser_example_reads_the_stream(place):
+    [program] = blocks("js")
+    with browser_page() as page:
+        page.goto(URL)
+        with page.expect_console_message(lambda message: "bench" in message.text):
+            page.evaluate(f"() => {{ {program} }}")
+
+
+def test_the_configurations_and_messages_are_valid():
+    for text in blocks("yaml"):
+        assert Config.checked(parse_yaml(text, "the manual"), "the manual").model_fields_set
+    kinds = {TypeAdapter(Message).validate_json(text).type for text in blocks("json")}
+    assert kinds == {"prediction", "event", "status"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles}

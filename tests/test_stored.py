@@ -1,0 +1,70 @@
+"""What each format version stored must open for good. `stored/<version>` is never made anew.
+
+Its clips are made-up blobs, and its bundle was trained on such.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from polaract.clips.reader import Clip
+from polaract.errors import ClipError
+from polaract_exporter.data.examples import read_examples
+from polaract_exporter.stpnet.training import export_anew
+from tests.programs import refusal, serving
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_a_service_starts_on_it_and_gives_the_answers_of_then(stored):
+    then = json.loads((stored / "answers.json").read_text())
+    with serving(stored, {}) as server:
+        assert server.http.get("/v1/events").json()["events"] == then["events"]
+        assert server.http.get("/v1/recordings").json()["labels"] == then["recordings"]
+        for name, scores in then["scores"].items():
+            content = (stored / name).read_bytes()
+            answer = server.http.post("/v1/models/blobs/classify", content=content).json()
+            assert answer["scores"] == pytest.approx(scores, abs=0.01)
+
+
+def test_a_recording_holds_its_pixels_and_times(stored):
+    frames = list(Clip(stored / "data/recordings/left/0.mkv").frames(polarized=True))
+    assert np.array_equal([frame.planes() for frame in frames], np.load(stored / "left0.npz")["x"])
+    assert [frame.time_s for frame in frames] == pytest.approx(np.arange(35) / 20)
+
+
+def test_a_bundles_weights_still_export(stored, tmp_path):
+    examples = read_examples(stored / "data/recordings")
+    assert export_anew(stored / "models/blobs", examples, tmp_path).labels == [
+        "left",
+        "none",
+        "right",
+    ]
+
+
+def test_newer_versions_are_refused(stored):
+    card = stored / "models/blobs/model.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"format_version": 99}))
+    assert "upgrade polaract" in refusal("polaract", "bench", "--model", card.parent)
+
+    with closing(sqlite3.connect(stored / "data/events.sqlite3")) as database:
+        database.execute("PRAGMA user_version = 99")
+    (stored / "polaract.yaml").write_text("port: 0")
+    assert "upgrade polaract" in refusal("polaract", "serve", "--config", stored / "polaract.yaml")
+
+    clip = stored / "data/recordings/left/0.mkv"
+    content = clip.read_bytes()
+    place = content.index(b"1", content.index(b"POLARACT_FORMAT"))
+    clip.write_bytes(content[:place] + b"9" + content[place + 1 :])
+    with pytest.raises(ClipError, match=r"format 9.*upgrade polaract"):
+        next(Clip(clip).frames(polarized=True))
