@@ -32,6 +32,7 @@ demo-model: install-dev
 	test -e build/scenes/manifest.csv || { rm -rf build/scenes; \
 	  $(BIN)/polaract-exporter simulate --out build/scenes --clips 120 --size 204x170 --seed 0; }
 	$(BIN)/polaract-exporter train stpnet --data build/scenes --out models/demo \
+	  --set size=408x341 --set epochs=14 \
 	  --set "description=It knows only the simulated table scene, and no real camera's."
 
 $(BIN)/python:

@@ -17,7 +17,7 @@ services:
     build: {context: ., dockerfile: docker/Dockerfile}
     user: root
     network_mode: none
-    entrypoint: [python, /usr/local/lib/make-secrets.py, /secrets]
+    entrypoint: [python, /usr/local/lib/make-secrets.py, /secrets/token, /secrets/grafana-password]
     volumes: ["secrets:/secrets"]
 
   polaract:

@@ -1,6 +1,6 @@
 # The cameras' models on a Ray cluster: a head, and as many workers as you ask for.
 #   docker compose -f docker-compose.yml -f docker/compose.cluster.yml up --build --scale ray-worker=2
-# No port of Ray is published. Its token is made at the first start.
+# No port of Ray is published. Its token is made at the first start, and only the nodes see it.
 x-ray: &ray
   build:
     context: .
@@ -12,10 +12,10 @@ x-ray: &ray
   security_opt: ["no-new-privileges:true"]
   logging: {driver: local}
   shm_size: 1gb
-  volumes: ["secrets:/secrets:ro"]
+  volumes: ["ray:/ray:ro"]
   environment:
     RAY_AUTH_MODE: token
-    RAY_AUTH_TOKEN_PATH: /secrets/ray-token
+    RAY_AUTH_TOKEN_PATH: /ray/token
     RAY_USAGE_STATS_ENABLED: "0"
     NODE: --object-store-memory=800000000
   entrypoint: [sh, -c]
@@ -26,6 +26,10 @@ x-joining: &joining
     ray-head: {condition: service_healthy}
 
 services:
+  secrets:
+    command: [/ray/token]
+    volumes: ["ray:/ray"]
+
   ray-head:
     <<: *ray
     command: [exec ray start --block $$NODE --head --port=6379 --num-cpus=0]
@@ -44,8 +48,10 @@ services:
     <<: *joining
     cap_drop: !override [ALL]
     security_opt: !override ["no-new-privileges:true"]
-    volumes: ["./docker/polaract.cluster.yaml:/srv/polaract/polaract.yaml:ro"]
+    volumes: ["ray:/ray:ro", "./docker/polaract.cluster.yaml:/srv/polaract/polaract.yaml:ro"]
     command:
       - >-
         ray start $$NODE --address=ray-head:6379 --num-cpus=0
         && exec polaract serve --config polaract.yaml
+
+volumes: {ray: {}}

@@ -27,7 +27,7 @@ def test_the_alert_rules_pass_their_unit_tests():
 
 def test_prometheus_answers_every_dashboard_query_with_data(tmp_path, models):
     need(shutil.which("prometheus"), "Prometheus is not installed")
-    subprocess.run([sys.executable, DOCKER / "make-secrets.py", tmp_path], check=True)
+    subprocess.run([sys.executable, DOCKER / "make-secrets.py", tmp_path / "token"], check=True)
     token, port = (tmp_path / "token").read_text(), free_port()
     panels = json.loads((DOCKER / "grafana/dashboards/polaract.json").read_text())["panels"]
     queries = {t["expr"].replace("$__rate_interval", "20s") for p in panels for t in p["targets"]}
@@ -63,10 +63,10 @@ def test_prometheus_answers_every_dashboard_query_with_data(tmp_path, models):
 
 def test_secrets_are_made_once(tmp_path):
     def made():
-        subprocess.run([sys.executable, DOCKER / "make-secrets.py", tmp_path], check=True)
+        subprocess.run([sys.executable, DOCKER / "make-secrets.py", "a", "b"], cwd=tmp_path)
         return {path.read_text() for path in tmp_path.iterdir()}
 
-    assert len(first := made()) == 3
+    assert len(first := made()) == 2
     assert made() == first
 
 

@@ -15,7 +15,7 @@ import pytest
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError
 from polaract_exporter.data.examples import read_examples
-from polaract_exporter.stpnet.training import export_anew
+from polaract_exporter.stpnet.renewing import renew
 from tests.programs import refusal, serving
 
 STORED = Path(__file__).parent / "stored"
@@ -45,7 +45,7 @@ def test_a_recording_holds_its_pixels_and_times(stored):
 
 def test_a_bundles_weights_still_export(stored, tmp_path):
     examples = read_examples(stored / "data/recordings")
-    assert export_anew(stored / "models/blobs", examples, tmp_path).labels == [
+    assert renew(stored / "models/blobs", examples, tmp_path).labels == [
         "left",
         "none",
         "right",

@@ -100,11 +100,11 @@ def export(
     """Make a bundle's graphs anew from its weights, and check them on clips."""
     from polaract_exporter.bundling import drafted, write_card
     from polaract_exporter.data.examples import read_examples
-    from polaract_exporter.stpnet.training import export_anew
+    from polaract_exporter.stpnet.renewing import renew
 
     examples = read_examples(data, layout, fps, read_card(bundle).cell)
     with drafted(out or bundle) as draft:
-        write_card(draft, card := export_anew(bundle, examples, draft))
+        write_card(draft, card := renew(bundle, examples, draft))
     print(f"Wrote {out or bundle}, within {card.results['export_difference']:.1g} of torch")
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.pool import ThreadPool
@@ -86,11 +86,13 @@ def compare(rows: list[Row], data: Data, out: Path, cluster: str | None = None) 
     jobs = [(number, row, recipe) for number, row in enumerate(rows, 1) for recipe in row.recipes]
     header = ["", "parameters", *TITLES.values()]
     lines = [f"| {' | '.join(header)} |", f"|{' --- |' * len(header)}"]
-    with ThreadPool(len(jobs) if cluster else 1) as pool:
-        cards = pool.imap(run, jobs) if cluster else map(run, jobs)
-        for row in rows:
-            lines.append(_line(row.name, list(islice(cards, len(row.recipes)))))
-            (out / "table.md").write_text("\n".join(lines) + "\n", "utf-8")
+    cards: Iterator[Card] = map(run, jobs)
+    if cluster:  # If one fails, the others still end and are kept.
+        with ThreadPool(len(jobs)) as pool:
+            cards = iter(pool.map(run, jobs, chunksize=1))
+    for row in rows:
+        lines.append(_line(row.name, list(islice(cards, len(row.recipes)))))
+        (out / "table.md").write_text("\n".join(lines) + "\n", "utf-8")
     return "\n".join(lines)
 
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-# ONNX Runtime and Ray read these once, as they are imported.
-os.environ.update(ORT_DISABLE_TELEMETRY="1", RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_MODE="token")
+# ONNX Runtime reads this once, as it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # The demo bundle and the recipes lie in the package in a wheel, and at the top of a checkout.
 _package = Path(__file__).parent

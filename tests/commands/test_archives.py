@@ -41,7 +41,10 @@ def tree(root, names):
         ([f"walk_{angle}.mp4" for angle in ANGLES], ["."]),
         ([f"{angle}/{n}.png" for angle in ANGLES for n in (1, 2)], ["."]),
         ([f"{n}/{angle}.png" for angle in ANGLES for n in (1, 2)], ["."]),
-        (["1.png", "2.png", "3.png", "preview.mp4"], ["."]),
+        ([*(f"{n}.png" for n in range(12)), "preview.mp4"], ["."]),
+        (["a.mp4", "a_1.png", "a_2.png", "x/b.mp4", "photo.png"], ["a.mp4", "x/b.mp4"]),
+        (["view0/a.mp4", "view0/b.mp4", "view45/a.mp4", "view90/a.mp4"], None),
+        (["fps.npy", "day/a.mkv"], ["day/a.mkv"]),
         (["a.npy", "b.MP4", "notes.txt", ".hidden.mp4"], ["a.npy", "b.MP4"]),
         (["a.mp4", "a.png", "b.mp4", "b.png"], ["a.mp4", "b.mp4"]),
         (["0.npy", "45.npy", "7.npy"], ["0.npy", "7.npy", "45.npy"]),
@@ -50,18 +53,24 @@ def tree(root, names):
     ],
 )
 def test_a_folder_is_one_clip_or_many(tmp_path, names, clips):
-    assert find_clips(tree(tmp_path, names), None) == [tmp_path / clip for clip in clips]
+    assert find_clips(tree(tmp_path, names), None) == [tmp_path / clip for clip in clips or names]
+
+
+def test_a_link_that_leads_back_is_not_followed(tmp_path):
+    (tree(tmp_path, ["x/a.mp4", "b.mp4"]) / "x/up").symlink_to("..")
+    assert find_clips(tmp_path, None) == [tmp_path / "b.mp4", tmp_path / "x/a.mp4"]
 
 
 def row(number):
-    return {"clip": f"/ü,{number}", "label": "=a", "score": 1, "scores": {"=a": 1}, "run": "r"}
+    answer = {"label": "=a", "score": 1, "scores": {"=a": 1}}
+    return {"clip": f"/ü,{number}", **answer, "saved": "s", "run": "r"}
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
 @given(cut=st.floats(0, 1))
 def test_a_run_that_was_cut_off_anywhere_ends_as_a_whole_one(tmp_path_factory, name, cut):
     def finish():
-        with resumed(path, ["=a", "b"], "r") as (done, add):
+        with resumed(path, ["=a", "b"], "r", {}) as (done, add):
             for each in (each for each in map(row, range(4)) if each["clip"] not in done):
                 add(each)
         return path.read_bytes()
@@ -74,10 +83,12 @@ def test_a_run_that_was_cut_off_anywhere_ends_as_a_whole_one(tmp_path_factory, n
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
-@pytest.mark.parametrize("text", ["my notes", "my notes\n", "[1]\n", '{"a": 1}\n', "clip;label\n"])
+@pytest.mark.parametrize(
+    "text", ["my notes", "my notes\n", "[1]\n", '{"error": "disk full"}\n', "clip;label\n"]
+)
 def test_another_file_is_left_alone(tmp_path, name, text):
     (path := tmp_path / name).write_text(text)
-    with pytest.raises(SettingError, match="another"), resumed(path, ["a", "b"], "r"):
+    with pytest.raises(SettingError, match="another"), resumed(path, ["a", "b"], "r", {}):
         pass
     assert path.read_text() == text
 
@@ -96,6 +107,9 @@ def test_an_archive_goes_on_after_a_bad_file_and_retries_it(tmp_path, data_set, 
     shutil.copyfile(archive / "left/0.npy", bad)
     assert "19 of 19 clips, 18 of them before" in run(*command, "--fps=20").stderr
     assert (len(rows()), rows()[-1]["label"]) == (19, "left")
+    shutil.copyfile(archive / "right/0.npy", bad)
+    run(*command, "--fps=20")
+    assert (len(rows()), rows()[-1]["label"]) == (19, "right")
     assert "other options" in refusal(*command, "--fps=10")
     with out.open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -109,6 +123,6 @@ def test_several_clips_print_a_line_each(data_set, bundle):
 
 
 def test_a_label_is_no_formula(tmp_path):
-    with resumed(tmp_path / "out.csv", ["=a", "b"], "r") as (_, add):
+    with resumed(tmp_path / "out.csv", ["=a", "b"], "r", {}) as (_, add):
         add(row(0))
     assert ",'=a," in (tmp_path / "out.csv").read_text()

@@ -7,15 +7,17 @@ from polaract.live.turns import Turns
 FPS, WINDOW, TICK_S = 4.5, 35, 0.01
 
 
-def simulate(cameras, capacity, seconds, stall_s=0.0):
+def simulate(cameras, capacity, seconds, stall_s=0.0, silent=()):
     """A machine that computes `capacity` cameras' frames, oldest first, and stalls once."""
-    turns, queue, credit = Turns(WINDOW, 0), deque(), 0.0
+    turns, queue, credit = Turns(WINDOW / FPS, 0), deque(), 0.0
+    for camera in silent:
+        turns.grants(camera, 0, 0)
     run, sent, predictions, latest_s = [0] * cameras, 0, [0] * cameras, 0.0
     for now_s in (tick * TICK_S for tick in range(round(seconds / TICK_S))):
         while (at_s := sent / cameras / FPS) <= now_s:
             queue.append((sent % cameras, at_s))
             sent += 1
-        credit = min(credit, 1) + capacity * FPS * TICK_S * (not 20 < now_s < 20 + stall_s)
+        credit = min(credit, 1) + capacity * FPS * TICK_S * (not 60 < now_s < 60 + stall_s)
         while queue and credit >= 1:
             camera, at_s = queue.popleft()
             granted = turns.grants(camera, now_s - at_s, now_s)
@@ -35,11 +37,21 @@ def test_overloaded_cameras_stay_fresh_and_lose_alike(cameras, capacity):
 
 
 def test_one_stall_costs_no_window():
-    assert simulate(32, 100, 40, stall_s=0.8)[0] == simulate(32, 100, 40)[0]
+    assert simulate(32, 100, 80, stall_s=0.8)[0] == simulate(32, 100, 80)[0]
+
+
+def test_a_stall_on_a_busy_machine_stops_few_cameras():
+    stalled, steady = (simulate(32, 46, 80, stall_s)[0] for stall_s in (0.5, 0))
+    assert sum(a != b for a, b in zip(stalled, steady, strict=True)) <= 7
+
+
+def test_a_camera_that_falls_silent_starves_no_other():
+    predictions, _ = simulate(3, 1.5, 300, silent=["gone"])
+    assert min(predictions) > 200
 
 
 def test_a_camera_that_leaves_holds_no_place():
-    turns = Turns(WINDOW, 0)
+    turns = Turns(WINDOW / FPS, 0)
     assert turns.grants("a", 0, 0)
     assert turns.grants("b", 0.5, 0)
     assert [turns.grants("b", 0.5, now_s) for now_s in (0.1, 0.4)] == [True, False]

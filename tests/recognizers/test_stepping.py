@@ -14,7 +14,7 @@ from polaract.recognizers.session import Session
 from polaract.recognizers.stepping import Stepper
 from polaract_exporter.data.examples import read_examples
 from polaract_exporter.stpnet import int8
-from polaract_exporter.stpnet.training import export_anew
+from polaract_exporter.stpnet.renewing import renew
 from tests.samples import FPS, SPEEDS, blobs
 
 LABELS = sorted(SPEEDS)
@@ -84,7 +84,7 @@ def test_the_demo_is_served_in_int8_with_no_change_of_layout_between_layers(tmp_
 def test_an_unfaithful_graph_is_not_served(bundle, data_set, tmp_path, monkeypatch):
     assert read_card(bundle).results["int8"]["served"]
     monkeypatch.setattr(int8, "_LARGEST_WEIGHT", 0.6)
-    card = export_anew(bundle, read_examples(data_set, fps=FPS), tmp_path)
+    card = renew(bundle, read_examples(data_set, fps=FPS), tmp_path)
     shutil.copy(bundle / "model.json", tmp_path)
     assert (card.results["int8"]["served"], card.results["float16"]["served"]) == (False, True)
     assert load(tmp_path, "cpu").precision == "float32"

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 KEPT_DAYS = 30
 # Raise it with any change to how clips are read, people tracked or pretrained parts converted.
-VERSION = 1
+VERSION = 2
 
 
 def cache_folder() -> Path:

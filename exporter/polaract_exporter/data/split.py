@@ -70,7 +70,7 @@ def split(
     test = _whole_groups(groups, of_subjects(examples, test_subjects))
     rest = [example for example in examples if example not in test]
     if isinstance(validation, float | int):
-        held = _draw([g for g in groups if g[0] not in test], validation * len(rest), seed)
+        held = draw([g for g in groups if g[0] not in test], validation * len(rest), seed)
     else:
         held = _whole_groups(groups, of_subjects(rest, validation))
     result = Split(
@@ -113,7 +113,7 @@ def _whole_groups(groups: list[list[Example]], chosen: list[Example]) -> set[Exa
     return wanted
 
 
-def _draw(groups: list[list[Example]], wanted: float, seed: int) -> set[Example]:
+def draw(groups: list[list[Example]], wanted: float, seed: int) -> set[Example]:
     """Whole groups, but never so many that a label keeps less than two thirds of its clips."""
     totals = Counter(example.label for group in groups for example in group)
     held: list[Example] = []

@@ -1,7 +1,7 @@
 """A clip's frames as the network's first layers see them, cached on disk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -13,7 +13,8 @@ from polaract.clips.sampling import sample
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduction
 from polaract.recognizers.actar.masking import PersonMask
-from polaract_exporter.data.cache import cached, fingerprint
+from polaract_exporter.data.cache import cached, fingerprint, for_each
+from polaract_exporter.data.examples import Example
 from polaract_exporter.recipe import StpNetRecipe
 
 
@@ -39,6 +40,18 @@ class Footage:
         shape = (len(self.indices), *self.shape)
         pixels = np.memmap(self.folder / "pixels", np.uint16, "r", shape=shape)
         return np.asarray(pixels[np.asarray(positions)], np.float32)
+
+
+def footage_of(examples: list[Example], recipe: StpNetRecipe, bundle: Path) -> dict[Clip, Footage]:
+    """The bundle holds the networks that find a `person` mask."""
+    mask = PersonMask(bundle, "auto") if recipe.mask == "person" else None
+
+    def decoded(clip: Clip) -> Footage:
+        return Footage.of(
+            clip if recipe.mask == "supplied" else replace(clip, mask=None), recipe, mask
+        )
+
+    return for_each((example.clip for example in examples), decoded, "Decoding")
 
 
 def _rate(recipe: StpNetRecipe) -> float | None:

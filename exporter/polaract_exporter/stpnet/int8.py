@@ -1,6 +1,6 @@
 """A branch's streaming convolutions in 8-bit integers, for export to ONNX."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -27,7 +27,7 @@ class Grid(NamedTuple):
 
 
 @torch.no_grad()
-def calibrate(network: Network, windows: Sequence[Tensor]) -> dict[Branch, list[Grid]]:
+def calibrate(network: Network, windows: Iterable[Tensor]) -> dict[Branch, list[Grid]]:
     """A grid for each branch's input and for each block's output, from shrunk windows."""
     spans: dict[Branch, list[list[tuple[float, float]]]] = {b: [] for b in network.branches}
     for window in windows:

@@ -1,7 +1,6 @@
 """From a recipe and a split to an STP-Net bundle's files."""
 
 import hashlib
-import shutil
 from functools import partial
 from pathlib import Path
 
@@ -9,19 +8,15 @@ import torch
 
 from polaract.errors import SettingError
 from polaract.progress import console
-from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
-from polaract.recognizers.stpnet import STEP_GRAPHS
 from polaract_exporter.actar.parts import install_eyes
 from polaract_exporter.checkpoint import Checkpoint
-from polaract_exporter.data.cache import for_each
-from polaract_exporter.data.examples import Example
-from polaract_exporter.data.split import Split, split
+from polaract_exporter.data.split import Split
 from polaract_exporter.pretrained import backbone_part
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.export import WEIGHTS, export, load_network
 from polaract_exporter.stpnet.fitting import Trainer
-from polaract_exporter.stpnet.footage import Footage
+from polaract_exporter.stpnet.footage import footage_of
 from polaract_exporter.stpnet.lessons import Lessons
 from polaract_exporter.stpnet.network import Network
 from polaract_exporter.stpnet.tuning import tune
@@ -30,10 +25,8 @@ from polaract_exporter.stpnet.tuning import tune
 def train_stpnet(recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path | None) -> Card:
     seen = parts.training + parts.validation
     earlier = load_network(start) if start else None
-    clips = [example.clip for example in seen + parts.test]
     credits = install_eyes(bundle) if recipe.mask == "person" else {}
-    mask = PersonMask(bundle, "auto") if credits else None
-    footage = for_each(clips, lambda clip: Footage.of(clip, recipe, mask), "Decoding")
+    footage = footage_of(seen + parts.test, recipe, bundle)
     if recipe.backbone:
         credits["backbone"] = backbone_part(recipe.backbone).credit()
     if recipe.inputs != [["intensity"]] and not any(footage[e.clip].polarized for e in seen):
@@ -71,25 +64,6 @@ def train_stpnet(recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path |
     )
     checkpoint.discard()
     return card
-
-
-def export_anew(bundle: Path, examples: list[Example], draft: Path) -> Card:
-    """The graphs of a trained bundle, from its weights. Its test subjects decide nothing."""
-    network, card = load_network(bundle)
-    for part in (name for name in card.parts if name.endswith(".onnx")):
-        shutil.copyfile(bundle / part, draft / part)
-    recipe, held_out = network.recipe, card.training["subjects"]["test"]
-    examples = [example for example in examples if example.subject not in held_out] or examples
-    results = {key: value for key, value in card.results.items() if key not in STEP_GRAPHS}
-    results["export_difference"] = export(network, card, examples, draft)
-    if card.streams:
-        mask = PersonMask(draft, "auto") if recipe.mask == "person" else None
-        clips = [example.clip for example in examples]
-        footage = for_each(clips, lambda clip: Footage.of(clip, recipe, mask), "Decoding")
-        parts = split(examples, [], recipe.validation, recipe.seed)
-        lessons = partial(Lessons, labels=parts.labels, footage=footage, recipe=recipe)
-        results |= tune(network, card, lessons(parts.training), lessons(parts.validation), draft)
-    return card.model_copy(update={"results": results})
 
 
 def _start_from(earlier: Network, card: Card, network: Network, labels: list[str]) -> None:

@@ -24,7 +24,7 @@ from polaract_exporter.stpnet.step import BatchStep, Layers, Step
 
 LEAST_AGREEMENT = 0.99
 LARGEST_MEAN_DIFFERENCE = 0.02
-_CALIBRATION_WINDOWS, _JUDGED_WINDOWS = 48, 120
+_CALIBRATION_WINDOWS, _JUDGED_WINDOWS, _FEWEST_CLIPS = 48, 120, 3
 
 
 @torch.no_grad()
@@ -32,22 +32,21 @@ def tune(
     network: Network, card: Card, training: Lessons, validation: Lessons, bundle: Path
 ) -> dict[str, Any]:
     """Gives, for each precision, how faithful it was on the validation clips."""
-    if not (card.streams and len(validation)):
+    if not card.streams:
+        return {}
+    if len(validation) < _FEWEST_CLIPS:
+        console.print("Too few validation clips to check int8 and float16, so float32 is served")
         return {}
     steps: dict[str, Step] = {"float16": BatchStep(network, partial(Layers, dtype=torch.float16))}
     if not network.recipe.leak:
-        grids = calibrate(network, list(training.some_windows(_CALIBRATION_WINDOWS)))
+        grids = calibrate(network, training.some_windows(_CALIBRATION_WINDOWS))
         steps["int8"] = Step(network, lambda branch: Int8Layers(branch, grids[branch]))
     for precision, step in steps.items():
         write_step(step, card, bundle / STEP_GRAPHS[precision])
 
-    steppers = {
-        name: Stepper(Session(bundle / STEP_GRAPHS[name]), card.labels, 1) for name in steps
-    }
+    steppers = {name: Stepper(Session(bundle / STEP_GRAPHS[name]), card.labels) for name in steps}
     expected, answers = [], {name: list[list[float]]() for name in steps}
-    for window in track(
-        list(validation.some_windows(_JUDGED_WINDOWS)), "Checking int8 and float16"
-    ):
+    for window in track(validation.some_windows(_JUDGED_WINDOWS), "Checking int8 and float16"):
         expected.append(network.logits(network.see(window)).softmax(1)[0].numpy())
         for name, stepper in steppers.items():
             stream = stepper.stream()

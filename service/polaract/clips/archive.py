@@ -10,23 +10,29 @@ from polaract.clips.names import holds_pixels, in_natural_order, is_clutter, nam
 from polaract.errors import ClipError
 from polaract.polarization.layouts import Layout
 
+_PREVIEWS_A_CLIP = 8  # More single frames than that are a clip, and the rest are strays.
+
 
 def find_clips(path: Path, layout: Layout | None) -> list[Path]:
     """At any depth. Pictures that lie beside clips, such as previews, are passed over."""
     if not path.is_dir():
         return [path]
+    here = path.resolve()
     names = in_natural_order(
         child.name
         for child in path.iterdir()
         if holds_pixels(child.name) or (child.is_dir() and not is_clutter(child.name))
+        if not (child.is_symlink() and here.is_relative_to(child.resolve()))
     )
-    if named_by_angle(names):
-        return [path]
     parts = [path / name for name in names if not _is_side_array(path / name)]
-    found = [clip for part in parts for clip in find_clips(part, layout)]
-    if 2 * sum(_is_one_frame(part, layout) for part in {*parts} & {*found}) > len(found):
+    within = [find_clips(part, layout) for part in parts]
+    found = [clip for clips in within for clip in clips]
+    if named_by_angle(names) and max(map(len, within), default=0) == 1:
         return [path]
-    if len(found) == 1 and len(parts) < len(names):  # One array, with its rate beside it.
+    if found == parts and len(parts) == 1 < len(names):  # One array, with its rate beside it.
+        return [path]
+    frames = sum(_is_one_frame(part, layout) for part in {*parts} & {*found})
+    if frames > _PREVIEWS_A_CLIP * (len(found) - frames):
         return [path]
     return [clip for clip in found if clip.suffix.lower() not in STILLS or clip.is_dir()]
 

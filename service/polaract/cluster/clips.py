@@ -25,10 +25,10 @@ def spread(
     name: str, bundle: Path, device: Device, here: Callable[[Clip], Classification]
 ) -> Callable[[Clip], Classification]:
     """`here` takes the clips that are too large to travel."""
-    model = (uuid4().hex, name, device), ray.put(packed_model(bundle))
-    task = ray.remote(num_cpus=1, num_gpus=0.25 if device == "cuda" else 0, max_retries=5)(
-        _classify
-    )
+    on_gpu = device == "cuda"  # Ray doesn't hide a GPU from tasks that have reserved none.
+    model = (uuid4().hex, name, "cuda" if on_gpu else "cpu"), ray.put(packed_model(bundle))
+    # Without `max_calls`, each task on a GPU would get a new process.
+    task = ray.remote(num_cpus=1, num_gpus=0.25 * on_gpu, max_calls=0, max_retries=5)(_classify)
 
     def there(clip: Clip) -> Classification:
         inside = clip.path.rglob("*") if clip.path.is_dir() else []
@@ -46,7 +46,7 @@ def spread(
     return there
 
 
-def _classify(about: tuple[str, str, Device], model: Parcel, clip: Clip, files: Parcel) -> Any:
+def _classify(about: Any, model: Parcel, clip: Clip, files: Parcel) -> Any:
     run, name, device = about
     if run not in _loaded:
         cv2.setNumThreads(1)

@@ -1,6 +1,7 @@
 """A camera's stream in a Ray actor. Only reduced frames and verdicts travel."""
 
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import Recognizer, Verdict
 from polaract.recognizers.session import Device
 
-_PATIENCE_S = {True: 8.0, False: 120.0}  # For a model that streams, and one that doesn't.
+_RETRY_S = 10.0
+_PATIENCE_S = {True: 8.0, False: 60.0}  # For a model that streams, and one that doesn't.
 
 
 class Host:
@@ -36,32 +38,37 @@ class Seat:
 
     def __init__(self, parcel: Any, cluster: ClusterConfig, patience_s: float) -> None:
         self._parcel, self._cluster, self._patience_s = parcel, cluster, patience_s
-        self._hire()
+        self._actor: Any = None
+        self._cause = "its model is starting on a node; if that lasts, no node has room"
+        self._retry_at_s = 0.0
 
     def check_ready(self) -> None:
-        if not ray.wait([self._loaded], timeout=0)[0]:
-            raise ClusterError("its model is starting on a node; if that lasts, no node has room")
+        if self._actor is None and time.monotonic() >= self._retry_at_s:
+            share = {"num_cpus": self._cluster.cpus, "num_gpus": self._cluster.gpus}
+            self._actor = _HOSTS.options(**share, scheduling_strategy="SPREAD").remote()
+            device = "cuda" if self._cluster.gpus else "cpu"
+            self._loaded = self._actor.load.remote(self._parcel, device)
+        if self._actor is None or not ray.wait([self._loaded], timeout=0)[0]:
+            raise ClusterError(self._cause)
         self._answer(self._loaded)
 
     def feed(self, frame: Reduced, first: bool, judge: bool) -> Any:
         """It waits for the answer, so a camera has one call in flight at most."""
         return self._answer(self._actor.feed.remote(frame, first, judge))
 
-    def _hire(self) -> None:
-        share = {"num_cpus": self._cluster.cpus, "num_gpus": self._cluster.gpus}
-        self._actor: Any = _HOSTS.options(**share, scheduling_strategy="SPREAD").remote()
-        device = "cuda" if self._cluster.gpus else "cpu"
-        self._loaded = self._actor.load.remote(self._parcel, device)
-
     def _answer(self, call: Any) -> Any:
         try:
             return ray.get(call, timeout=self._patience_s)
-        except ray.exceptions.RayError as error:
-            ray.kill(self._actor)
-            self._hire()
-            if isinstance(error, ray.exceptions.RayTaskError):
-                raise ClusterError(f"the model failed on its node: {error.cause}") from error
-            raise ClusterError("its node was lost, so its model moves to another") from error
+        except ray.exceptions.RayTaskError as error:
+            self._cause = f"the model failed on its node: {error.cause}"
+            self._retry_at_s = time.monotonic() + _RETRY_S
+        except ray.exceptions.GetTimeoutError:
+            self._cause = f"its node was silent for {self._patience_s:g} s, so its model moves"
+        except ray.exceptions.RayError:
+            self._cause = "its node was lost, so its model moves to another that has room"
+        ray.kill(self._actor)
+        self._actor = None
+        raise ClusterError(self._cause)
 
 
 _HOSTS: Any = ray.remote(Host)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from multiprocessing.pool import ThreadPool
@@ -27,6 +28,7 @@ class Classifier:
         self.bundle, name = bundle, bundle.resolve().name
         model = load(bundle, "cpu" if cluster else device)
         self.card, self.at_once = model.card, usable_cores()
+        self.on_gpu = "cuda" in (device, model.device)
         self.classify: Callable[[Clip], Classification] = lambda clip: classify(
             name, model, frames_for(model.card, clip)
         )
@@ -56,22 +58,23 @@ def classify_archive(
 ) -> int:
     """Each path is read as `like` is. Gives the number of clips that failed."""
     contents = [path.read_bytes() for path in served_files(classifier.bundle)]
-    options = repr((like.layout, like.fps, like.cell)).encode()
+    options = repr((like.layout, like.fps, like.cell, classifier.on_gpu)).encode()
     run = "r" + hashlib.sha256(b"".join([*contents, options])).hexdigest()[:12]
     clips = {_shown(path.resolve()): replace(like, path=path.resolve()) for path in paths}
+    saved = {name: _saved(clip.path) for name, clip in clips.items()}
     printing = nullcontext(
         (set[str](), lambda row: print(JsonLines().line(row), end="", flush=True))
     )
 
     failed = 0
     with (
-        resumed(out, classifier.card.labels, run) if out else printing as (done, add),
+        resumed(out, classifier.card.labels, run, saved) if out else printing as (done, add),
         ThreadPool(classifier.at_once) as pool,
     ):
         left = [(name, clip) for name, clip in clips.items() if name not in done]
         rows = pool.imap_unordered(partial(_row, classifier), left)
         for row in track(rows, "Classifying", len(clips), len(clips) - len(left)):
-            add(row | {"run": run})
+            add(row | {"saved": saved[row["clip"]], "run": run})
             if "error" in row:
                 failed += 1
                 console.print(row["error"], soft_wrap=True)
@@ -86,6 +89,12 @@ def _row(classifier: Classifier, job: tuple[str, Clip]) -> Row:
         return {"clip": name} | classifier.classify(clip).model_dump(exclude_none=True)
     except (ClipError, OSError) as error:
         return {"clip": name, "error": _shown(str(error))}
+
+
+def _saved(path: Path) -> str:
+    """When the clip last changed."""
+    times_s = [part.stat().st_mtime for part in (path, *path.rglob("*")) if part.exists()]
+    return datetime.fromtimestamp(max(times_s, default=0), UTC).isoformat()
 
 
 def _shown(text: str | Path) -> str:

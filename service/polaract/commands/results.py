@@ -4,15 +4,16 @@ import csv
 import fcntl
 import io
 import json
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from polaract.errors import SettingError
 
 Row: TypeAlias = dict[str, Any]
-"""`clip`, `run`, and either `error` or the fields of a classification."""
+"""`clip`, `saved`, `run`, and either `error` or the fields of a classification."""
 
 
 class JsonLines:
@@ -28,7 +29,15 @@ class JsonLines:
 class Csv:
     def __init__(self, labels: list[str]) -> None:
         self._labels = labels
-        self._columns = ["clip", "label", "score", *(f"p({x})" for x in labels), "error", "run"]
+        self._columns = [
+            "clip",
+            "label",
+            "score",
+            *(f"p({x})" for x in labels),
+            "error",
+            "saved",
+            "run",
+        ]
         self.head = "\ufeff" + _csv_line(self._columns)  # By the mark, Excel knows it for UTF-8.
 
     def line(self, row: Row) -> str:
@@ -50,21 +59,30 @@ def _csv_line(cells: list[Any]) -> str:
 
 @contextmanager
 def resumed(
-    path: Path, labels: list[str], run: str
+    path: Path, labels: list[str], run: str, saved: dict[str, str]
 ) -> Iterator[tuple[set[str], Callable[[Row], None]]]:
-    """The clips that are done, and a way to add one. Failed ones are taken out, to be retried."""
+    """The clips that are done, and a way to add one.
+
+    Rows are taken out if their clip failed, or has been `saved` anew.
+    """
     forms: dict[str, Csv | JsonLines] = {".csv": Csv(labels), ".jsonl": JsonLines()}
     if (form := forms.get(path.suffix.lower())) is None:
         raise SettingError(f"--out {path}: expected a name that ends in .jsonl or .csv")
-    with path.open("a+", encoding="utf-8", errors="replace", buffering=1) as old:
+    with path.open("a+", encoding="utf-8", errors="replace") as old:
         _lock(old, path)
         old.seek(0)
-        kept = _finished(old.read(), form, path, run)
-        with (draft := path.with_name(f".{path.name}.part")).open("w", 1, "utf-8") as file:
+        kept = {
+            row["clip"]: line
+            for row, line in _answered(old.read(), form, path, run)
+            if saved.get(row["clip"], row["saved"]) == row["saved"]
+        }
+        real = path.resolve()
+        with (draft := real.with_name(f".{real.name}.part")).open("w", 1, "utf-8") as file:
             _lock(file, path)
+            shutil.copymode(real, draft)
             file.writelines([form.head, *kept.values()])
             file.flush()
-            draft.replace(path)
+            draft.replace(real)
             yield set(kept), lambda row: print(form.line(row), end="", file=file)
 
 
@@ -75,19 +93,19 @@ def _lock(file: io.TextIOWrapper, path: Path) -> None:
         raise SettingError(f"--out {path}: another run is writing it") from None
 
 
-def _finished(text: str, form: Csv | JsonLines, path: Path, run: str) -> dict[str, str]:
-    """Lines by clip. What follows the last line break is from a run that was cut off."""
-    *lines, torn = text.removeprefix(form.head).split("\n")
+def _answered(text: str, form: Csv | JsonLines, path: Path, run: str) -> list[tuple[Row, str]]:
+    """What follows the last line break is from a run that was cut off."""
+    *lines, _ = text.removeprefix(form.head).split("\n")
     lines = [f"{line}\n" for line in lines if line.strip()]
-    try:
-        pairs = [
-            pair for pair in zip(form.rows(lines), lines, strict=True) if not pair[0].get("error")
-        ]
-        ours = text.startswith(form.head) and (lines or form.head or torn.startswith('{"clip"'))
-        if not text or (ours and all(row["run"] == run for row, _ in pairs)):
-            return {row["clip"]: line for row, line in pairs}
-    except (ValueError, KeyError, AttributeError, csv.Error):
-        pass
+    begins_as_ours = text.startswith(form.head or '{"clip"')
+    with suppress(ValueError, TypeError, csv.Error):
+        pairs = list(zip(form.rows(lines), lines, strict=True))
+        if not text or (
+            begins_as_ours and all({"clip", "saved", "run"} <= set(r) for r, _ in pairs)
+        ):
+            answered = [(row, line) for row, line in pairs if not row.get("error")]
+            if all(row["run"] == run for row, _ in answered):
+                return answered
     raise SettingError(
         f"--out {path} is from another model or other options, or another program has saved it; "
         "choose another name"

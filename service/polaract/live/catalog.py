@@ -82,7 +82,7 @@ class Catalog:
 
     def _load(self, bundle: Path) -> Recognizer:
         """With a cluster, cameras run there, and posted clips here."""
-        model = load(bundle, self._config.device)
+        model = load(bundle, self._config.device, len(self._config.cameras) + 1)
         if self._config.cluster:
             from polaract.cluster.streams import RemoteRecognizer
 

@@ -101,12 +101,12 @@ class Health:
 
     def _enter(self, state: State, now_s: float) -> None:
         report, cause = self.report, self._trouble
-        if now_s - self._loss_s < _LOSS_REMEMBERED_S:
+        if self._stumble:
+            cause = self._stumble
+        elif now_s - self._loss_s < _LOSS_REMEMBERED_S:
             cause = f"frames arrive incomplete: {NETWORK_HINT}"
         elif self._model_fps and 0 < report.fps < 0.75 * self._model_fps:
             cause = f"the camera is too slow for its model, which needs {self._model_fps:g} fps"
-        elif self._stumble:
-            cause = self._stumble
         report.state, report.cause, report.last_error = state, cause, cause or report.last_error
         if state is not State.STREAMING:
             report.predictions_per_s = 0

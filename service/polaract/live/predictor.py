@@ -33,7 +33,7 @@ class Predictor:
     ) -> None:
         self.ring = ring_for(recognizer)
         self._scheduler = Scheduler(recognizer, self.ring, turns, on_frame)
-        self._listener = listener
+        self._turns, self._listener = turns, listener
         self._queue: SimpleQueue[tuple[int, Pick] | None] = SimpleQueue()
         self._run = 0
         self._idle, self._telling = threading.Event(), threading.Lock()
@@ -49,6 +49,7 @@ class Predictor:
         """After a gap. No window from before it comes out any more."""
         with self._telling:
             self._run += 1
+        self._turns.leave(self._scheduler)
 
     def finish(self) -> None:
         """At the source's end. Its last windows get a moment to come out."""

@@ -35,6 +35,7 @@ class Pick:
     index: int
     received_s: float  # On the monotonic clock, which processes share.
     unix_s: float
+    picked_s: float  # Later, where it took the next frame to tell that this one is the nearest.
 
 
 @dataclass(frozen=True)

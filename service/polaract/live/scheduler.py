@@ -10,7 +10,7 @@ from polaract.live.reports import Pick
 from polaract.live.ring import Ring
 from polaract.live.turns import Turns
 from polaract.polarization.reduce import Reduced
-from polaract.recognizers.recognizer import Recognizer, Verdict
+from polaract.recognizers.recognizer import Recognizer, Stream, Verdict
 
 BACKLOG_S = 0.8
 
@@ -32,7 +32,8 @@ def ring_for(recognizer: Recognizer) -> Ring:
 
 def turns_for(recognizer: Recognizer) -> Turns:
     """For all its cameras together. Frames usually wait while a dear verdict is made."""
-    return Turns(recognizer.card.frames, (recognizer.hop - 1) / recognizer.card.fps)
+    card = recognizer.card
+    return Turns(card.frames / card.fps, (recognizer.hop - 1) / card.fps)
 
 
 class Scheduler:
@@ -42,6 +43,7 @@ class Scheduler:
         self._recognizer, self._ring, self._on_frame = recognizer, ring, on_frame
         self._turns = turns
         self._length = recognizer.card.frames
+        self._stream: Stream | None = None
         self._window: deque[Pick] = deque(maxlen=self._length)
         self.skipped = self.unread = 0
         self.reset()
@@ -49,36 +51,39 @@ class Scheduler:
     def reset(self) -> None:
         """After a gap. No window spans missing time."""
         self._due_in, self._busy_s = self._length, 0.0
-        self._window.clear()
+        self._drop_window()
         self._turns.leave(self)
 
     def update(self, picks: list[Pick]) -> Iterator[Window]:
         """Each frame enters the stream once. A model that can't stream judges only the newest."""
-        card = self._recognizer.card
-        first_needed = 0 if card.streams else len(picks) - self._length
-        for position, pick in enumerate(picks):
+        streams, hop = self._recognizer.card.streams, self._recognizer.hop
+        for newer, pick in zip(reversed(range(len(picks))), picks, strict=True):
             self._due_in, start_s = self._due_in - 1, time.monotonic()
-            if card.streams and not self._turns.grants(self, start_s - pick.received_s, start_s):
-                self.unread += position >= first_needed
-                self._window.clear()
-            elif position >= first_needed:
-                if (frame := self._ring.read(pick.number)) is None:
-                    first_needed = len(picks) - 1
-                    self.unread += max(first_needed - position, 1)
-                    self._window.clear()
-                else:
-                    if not self._window:
-                        self._stream = self._recognizer.stream()
-                    self._stream.update(frame)
-                    self._on_frame(frame)
-                    self._window.append(pick)
-            due = self._due_in <= 0 and not (card.streams and self._due_in % self._recognizer.hop)
-            if due and (card.streams or pick is picks[-1]) and len(self._window) == self._length:
+            if streams or newer < self._length:
+                self._read(pick)
+            due = self._due_in <= 0 and (not streams or self._due_in % hop == 0)
+            whole = len(self._window) == self._length
+            if due and whole and self._stream and (streams or not newer):
                 verdict = self._stream.verdict()
-                yield Window(
-                    self._window[0], pick, verdict, self._busy_s + time.monotonic() - start_s
-                )
-                self._busy_s = 0.0
+                took_s, self._busy_s = self._busy_s + time.monotonic() - start_s, 0.0
+                yield Window(self._window[0], pick, verdict, took_s)
             else:
                 self.skipped += due
-                self._busy_s += (time.monotonic() - start_s) * (self._due_in < self._recognizer.hop)
+                if self._due_in < hop:  # A warm-up's earlier frames are no part of a prediction.
+                    self._busy_s += time.monotonic() - start_s
+
+    def _read(self, pick: Pick) -> None:
+        now_s, streams = time.monotonic(), self._recognizer.card.streams
+        granted = not streams or self._turns.grants(self, now_s - pick.picked_s, now_s)
+        if not granted or (frame := self._ring.read(pick.number)) is None:
+            self.unread += 1
+            self._drop_window()
+            return
+        self._stream = self._stream or self._recognizer.stream()
+        self._stream.update(frame)
+        self._on_frame(frame)
+        self._window.append(pick)
+
+    def _drop_window(self) -> None:
+        self._stream = None
+        self._window.clear()

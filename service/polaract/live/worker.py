@@ -55,7 +55,9 @@ class Picker:
         for old in self._sampler.update(new):
             if self._ring:
                 number = self._ring.write(old.frame.reduced(self._ring.reduction))
-                picks.append(Pick(number, old.frame.index, old.received_s, old.unix_s))
+                picks.append(
+                    Pick(number, old.frame.index, old.received_s, old.unix_s, new.received_s)
+                )
             if new.received_s > self._measure_at_s:
                 self._measure_at_s = new.received_s + _SATURATION_EVERY_S
                 saturated = old.frame.saturated_share()

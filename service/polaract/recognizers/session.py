@@ -2,7 +2,9 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -30,12 +32,16 @@ class Session:
         options.log_severity_level = 3
         providers = [_CPU]
         if device != "cpu" and _CUDA in onnxruntime.get_available_providers():
-            onnxruntime.preload_dlls()
             providers.insert(0, _CUDA)
         try:
-            self._session = onnxruntime.InferenceSession(path, options, providers)
+            # It prints CUDA's troubles, where they would spoil our JSON.
+            with redirect_stdout(sys.stderr) if _CUDA in providers else nullcontext():
+                if _CUDA in providers:
+                    onnxruntime.preload_dlls()
+                self._session = onnxruntime.InferenceSession(path, options, providers)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise BundleError(f"{path} can't be loaded: {error}") from error
+        self._session.disable_fallback()  # Else a fault of the GPU would move it to the CPU unsaid.
         # Without a driver CUDA is still "available", and the session falls back to the CPU.
         self.device: Device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
         if device == "cuda" != self.device:
@@ -65,10 +71,10 @@ class Session:
         """A run that reads and writes the buffers where they are. It keeps them alive."""
         binding = self._session.io_binding()
         for name, buffer in buffers.items():
-            is_input = name in self.inputs
-            (binding.bind_ortvalue_input if is_input else binding.bind_ortvalue_output)(
-                name, buffer
-            )
+            if name in self.inputs:
+                binding.bind_ortvalue_input(name, buffer)
+            else:
+                binding.bind_ortvalue_output(name, buffer)
         binding.buffers = buffers
         return partial(self._session.run_with_iobinding, binding)
 

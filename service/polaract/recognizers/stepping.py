@@ -14,8 +14,6 @@ from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import Verdict
 from polaract.recognizers.session import Session
 
-LANES = 16
-
 
 class Batch:
     """Two sets of buffers take turns as the state and the next state, so that none is copied."""
@@ -76,7 +74,7 @@ class StepStream:
 class Stepper:
     """Gives each stream a free lane. What a lane held before is gone after one window."""
 
-    def __init__(self, session: Session, labels: list[str], lanes: int = LANES) -> None:
+    def __init__(self, session: Session, labels: list[str], lanes: int = 1) -> None:
         self._session, self._labels = session, labels
         self._lanes = lanes if "due" in session.inputs else 1
         self._streams = WeakValueDictionary[tuple[Batch, int], StepStream]()

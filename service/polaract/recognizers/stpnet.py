@@ -23,17 +23,14 @@ _FASTEST = {"cpu": "int8", "cuda": "float16"}
 class StpNet:
     repeats_short_clips = True
 
-    def __init__(self, bundle: Path, card: Card, device: Device) -> None:
+    def __init__(self, bundle: Path, card: Card, device: Device, lanes: int) -> None:
         path = bundle / (STEP_GRAPHS["float32"] if card.streams else WINDOW_GRAPH)
         self.card, self.precision, session = card, "float32", Session(path, device)
         self.device = session.device
         # Export leaves a graph of lower precision in the bundle only if it found it faithful.
         if card.streams and (tuned := bundle / STEP_GRAPHS[_FASTEST[self.device]]).exists():
-            path, self.precision, session = (
-                tuned,
-                _FASTEST[self.device],
-                Session(tuned, self.device),
-            )
+            path, self.precision = tuned, _FASTEST[self.device]
+            session = Session(tuned, self.device)
         self._mask = PersonMask(bundle, device) if card.mask == "person" else None
         self.hop = 1 if card.streams else card.frames
 
@@ -44,7 +41,7 @@ class StpNet:
             raise BundleError(f"{path} has the shapes {found}, but model.json implies {wanted}")
         self._open: Callable[[], Stream] = partial(WindowStream, session, card)
         if card.streams:  # A whole-window network may take many seconds to try.
-            self._open = Stepper(session, card.labels).stream
+            self._open = Stepper(session, card.labels, lanes).stream
             (trial := self._open()).update(np.ones(card.reduction.shape, np.uint16))
             trial.verdict()
 
