@@ -2,6 +2,7 @@
 # port 8000, on all its addresses, behind the token.
 #   SDK=/opt/vendor CONFIG=./polaract.yaml docker compose -f docker-compose.yml -f docker/compose.cameras.yml up
 # Start CONFIG from docker/polaract.yaml, and name each camera's `producer` by its path under SDK.
+# SDK_LIBRARIES may name the folders of the libraries that a producer needs, and MODELS your bundles.
 services:
   polaract:
     network_mode: host

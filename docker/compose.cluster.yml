@@ -1,5 +1,6 @@
 # The cameras' models on a Ray cluster: a head, and as many workers as you ask for.
 #   docker compose -f docker-compose.yml -f docker/compose.cluster.yml up --build --scale ray-worker=2
+# It goes with docker-compose.yml alone.
 # No port of Ray is published. Its token is made at the first start, and only the nodes see it.
 x-ray: &ray
   build:

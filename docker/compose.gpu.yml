@@ -1,4 +1,4 @@
-# The CUDA image, with the GPU. Add it to either of the other two:
+# The CUDA image, with the GPU. It also goes with compose.cameras.yml.
 #   docker compose -f docker-compose.yml -f docker/compose.gpu.yml up --build
 services:
   polaract:

@@ -37,6 +37,8 @@ def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -
     validation = data.validation_subjects or recipe.validation
     parts = split(examples, data.test_subjects, validation, recipe.seed)
     console.print(parts.table())
+    if "none" not in parts.labels:
+        console.print("No clip is labelled none, so on a camera this will name an action all day")
     known = seen_subjects(read_card(start)) if start else set()
     if leaked := sorted(known.intersection(parts.subjects()["test"])):
         raise SettingError(f"--from: that bundle has seen the test subjects {', '.join(leaked)}")

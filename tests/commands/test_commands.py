@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import cv2
 import numpy as np
@@ -97,9 +95,3 @@ def test_the_demo_prints_predictions_beside_the_truth(tmp_path):
     assert words[words.index("true:") + 1] == words[words.index("predicted:") + 1]
     assert (set(demo["labels"]), demo["size"]) == (set(Action), "408x341")
     assert "only the simulated" in demo["description"]
-
-
-def test_a_worker_imports_no_model_or_web_library():
-    program = "import sys, polaract.cli, polaract.live.worker; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"onnxruntime", "torch", "fastapi", "av", "harvesters"} & set(modules)

@@ -331,8 +331,12 @@ static void hand_over(Device *device, Buffer *buffer) {
 int DSGetParentDev(Module *stream, Module **local) { *local = &stream->device->local; return OK; }
 
 int DSGetInfo(Module *stream, QUERY) {
+    guint64 underruns = 0;
+    if (stream->device->receiver)
+        arv_stream_get_statistics(stream->device->receiver, NULL, NULL, &underruns);
     switch (command) {
     case 0: return TEXT("stream");
+    case 2: return WIDE(underruns);
     case 3: return COUNT(stream->device->buffers->len);    /* buffers announced */
     case 8: return FLAG(stream->device->receiver != NULL); /* acquiring */
     case 9: return FLAG(FALSE);                            /* defines the payload size */

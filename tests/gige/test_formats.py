@@ -1,6 +1,8 @@
 """Known light through the real protocol, in each format and camera setting."""
 
+import time
 from contextlib import closing
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ import pytest
 from polaract.clips.frame import Frame
 from polaract.config import GenicamSource
 from polaract.errors import CameraError
+from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.sources.genicam.camera import capture
-from polaract.sources.source import Demand
+from polaract.sources.source import Demand, Pause
 from tests.gige.features import PIXEL_FORMATS
 from tests.gige.rig import Camera
 from tests.samples import light, mosaic, packed
@@ -43,9 +46,9 @@ def sending(name="PolarizeMono8", settings=None, padding=0, **options):
     return Camera([payload], 32, 16, name, padding_x=padding, features=settings, **options)
 
 
-def first_frame(producer, fps=50, **settings):
+def first_frame(producer, fps=50, models_cell=SONY_CELL, **settings):
     source = GenicamSource(type="genicam", producer=producer, **settings)
-    with closing(capture(source, Demand(fps, polarized=True))) as feed:
+    with closing(capture(source, Demand(fps, True, models_cell))) as feed:
         for item in feed:
             if isinstance(item, CameraError):
                 raise item
@@ -87,6 +90,21 @@ def test_the_users_features_win_and_may_be_rounded(producer):
         assert camera.read("AcquisitionFrameRate") == pytest.approx(30, rel=0.01)
 
 
+def test_a_rates_switch_is_no_rate_and_a_models_cell_is_not_the_cameras(producer):
+    wishes = {"AcquisitionFrameRateEnable": "true"}
+    with sending() as camera:
+        assert_right(first_frame(producer, 12.5, (0, 45, 90, 135), cell=SONY_CELL, features=wishes))
+        assert camera.read("AcquisitionFrameRate") == pytest.approx(12.5, rel=0.01)
+
+
+def test_frames_that_find_no_free_buffer_are_told(producer):
+    source = GenicamSource(type="genicam", producer=producer)
+    with sending(), closing(capture(source, Demand(50))) as feed:
+        next(item for item in feed if isinstance(item, Frame))
+        time.sleep(1)
+        assert Pause.DROPPED in list(islice(feed, 20))
+
+
 def test_a_feature_that_is_lacking_matters_only_if_asked_for(producer):
     with sending(without=["Gamma", "LUTEnable", "ReverseX", "TriggerSelector", "BinningVertical"]):
         assert_right(first_frame(producer))
@@ -105,6 +123,12 @@ def test_a_feature_that_is_lacking_matters_only_if_asked_for(producer):
         ({}, {"features": {"ExposureTme": "5"}}, "did you mean ExposureTime"),
         ({}, {"features": {"TriggerMode": "Maybe"}}, "expected one of Off, On"),
         ({}, {"features": {"AcquisitionFrameRate": "9999"}}, "expected 0.1 to"),
+        ({}, {"models_cell": (0, 45, 90, 135)}, "set the source's `cell`"),
+        (
+            {"PixelFormat": "PolarizedAngles_0d_45d_90d_135d_Mono8"},
+            {"cell": [90, 135, 45, 0]},
+            "take `cell` out",
+        ),
         ({}, {"serial": "7"}, "found: 2041"),
     ],
 )

@@ -13,11 +13,14 @@ from itertools import islice
 
 import httpx
 import pytest
+from paho.mqtt import publish
 from paho.mqtt.client import CallbackAPIVersion, Client
 from websockets.exceptions import ConnectionClosed
 
 from polaract import client
 from polaract.clips.reader import Clip
+from polaract.config import MqttConfig
+from polaract.live.events.receivers import Mqtt
 from polaract.live.messages import Event
 from tests.live.eventful import eventful
 from tests.needs import need
@@ -25,11 +28,12 @@ from tests.programs import eventually, free_port, messages, serving
 
 
 @contextmanager
-def broker(folder, port):
+def broker(folder, port, *settings):
     program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
     need(program, "mosquitto is not installed")
     lines = [f"listener {port} 127.0.0.1", "allow_anonymous true", "user root", "persistence true"]
-    (folder / "mosquitto.conf").write_text("\n".join([*lines, f"persistence_location {folder}/\n"]))
+    lines += [f"persistence_location {folder}/", *settings]
+    (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
     with subprocess.Popen([program, "-c", folder / "mosquitto.conf"]) as process:
         try:
             eventually(lambda: listens(port))
@@ -83,6 +87,33 @@ def test_a_broker_that_was_away_gets_every_event_and_then_the_last_will(tmp_path
             server.process.kill()
             eventually(lambda: heard[-1] == ("polaract/status", b"offline"))
     assert ("polaract/status", b"online") in heard
+
+
+def failure(receiver):
+    with pytest.raises(ConnectionError) as caught:
+        receiver.send(Event.model_construct(camera="a"))
+    return str(caught.value)
+
+
+def test_what_a_broker_refuses_is_not_delivered_and_the_cause_is_named(tmp_path):
+    (tmp_path / "acl").write_text("topic readwrite polaract/status\n")
+    with closing(Mqtt(MqttConfig(host="127.0.0.1", port=(port := free_port())))) as receiver:
+        receiver.open()
+        eventually(lambda: "Connection refused" in failure(receiver))
+        with broker(tmp_path, port, f"acl_file {tmp_path}/acl"):
+            eventually(lambda: "refuses polaract/events/a: Not authorized" in failure(receiver))
+
+
+def test_a_late_will_doesnt_leave_the_status_offline(tmp_path):
+    receiver = Mqtt(MqttConfig(host="127.0.0.1", port=(port := free_port())))
+    with broker(tmp_path, port), subscriber(port) as heard:
+        with closing(receiver):
+            receiver.open()
+            eventually(lambda: heard)
+            publish.single("polaract/status", "offline", 1, True, "127.0.0.1", port)
+            eventually(lambda: len(heard) == 3)
+        eventually(lambda: len(heard) == 4)
+    assert [status for _, status in heard] == [b"online", b"offline"] * 2
 
 
 def test_a_webhook_gets_every_event_in_order_across_failures_and_a_restart(tmp_path, models):

@@ -12,6 +12,7 @@ from polaract.recognizers.bundle import read_card
 from polaract.recognizers.loading import load
 from polaract.recognizers.session import Session
 from polaract.recognizers.stepping import Stepper
+from polaract.recognizers.stpnet import answer_alike
 from polaract_exporter.data.examples import read_examples
 from polaract_exporter.stpnet import int8
 from polaract_exporter.stpnet.renewing import renew
@@ -79,6 +80,16 @@ def test_the_demo_is_served_in_int8_with_no_change_of_layout_between_layers(tmp_
     nodes = [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node]
     assert nodes.count("QLinearConv") == 6
     assert nodes.count("Transpose") <= 3  # Before the first, after the last, and in the head.
+
+
+def test_a_graph_that_overflows_on_its_device_is_noticed(bundle, tmp_path):
+    graph = onnx.load(bundle / "step.fp16.onnx")
+    for weights in (w for w in graph.graph.initializer if w.data_type == w.FLOAT16):
+        weights.raw_data = (onnx.numpy_helper.to_array(weights) * np.float16(99)).tobytes()
+    onnx.save(graph, tmp_path / "loud.onnx")
+    card, exact = read_card(bundle), Session(bundle / "step.onnx")
+    assert answer_alike(exact, Session(bundle / "step.fp16.onnx"), card)
+    assert not answer_alike(exact, Session(tmp_path / "loud.onnx"), card)
 
 
 def test_an_unfaithful_graph_is_not_served(bundle, data_set, tmp_path, monkeypatch):

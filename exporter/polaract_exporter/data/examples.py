@@ -1,15 +1,10 @@
 """What a data set holds: labelled clips, from a folder or a manifest."""
 
-import csv
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import dropwhile, groupby, takewhile
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
 
 from polaract.clips.formats import STILLS
 from polaract.clips.frame import Frame
@@ -26,7 +21,7 @@ from polaract.polarization.layouts import SONY_CELL, Cell, Layout
 from polaract.progress import console
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.classify import Frames, frames_for
-from polaract.settings import Positive, Settings
+from polaract_exporter.data.manifest import read_rows
 from polaract_exporter.data.phspd import PHSPD_FPS, humanact12_clip
 
 MANIFEST = "manifest.csv"
@@ -59,30 +54,6 @@ class Example:
             yield frame
         if not found:
             raise ClipError(f"{self.name}: the range starts after the clip's last frame")
-
-
-def _ranges(text: str) -> list[tuple[int, int]]:
-    dashed = re.sub(r"\s*[-\u2013\u2014]\s*", "-", text)
-    matches = [re.fullmatch(r"(\d+)-(\d+)", part) for part in re.split(r"[\s,;]+", dashed)]
-    spans = [(int(match[1]), int(match[2])) for match in matches if match]
-    if len(spans) < len(matches) or not all(1 <= first <= last for first, last in spans):
-        raise ValueError("expected spans of frames, counted from 1, such as 1-95 120-185")
-    return spans
-
-
-def _decimal(text: str) -> str:
-    """A rate is never in the thousands with a separator, so a comma is a decimal one."""
-    return text.replace(",", ".")
-
-
-class Row(Settings):
-    path: str
-    label: str
-    subject: str | None = None
-    fps: Annotated[Positive, BeforeValidator(_decimal)] | None = None
-    layout: Layout | None = None
-    ranges: Annotated[list[tuple[int, int]], BeforeValidator(_ranges)] = []
-    mask: str | None = None
 
 
 def read_examples(
@@ -143,8 +114,7 @@ def _from_manifest(manifest: Path, like: Clip) -> Iterator[Example]:
     def beside(name: str) -> Path:
         return (manifest.parent / name.replace("\\", "/")).resolve()
 
-    for line, values in _table(manifest):
-        row = Row.checked(values, f"{manifest}, line {line}")
+    for row in read_rows(manifest):
         clip = replace(
             like,
             path=beside(row.path),
@@ -155,31 +125,6 @@ def _from_manifest(manifest: Path, like: Clip) -> Iterator[Example]:
         spans: list[range | None] = [range(first - 1, last) for first, last in row.ranges]
         for span in spans or [None]:
             yield Example(clip, row.label, row.subject, span)
-
-
-def _table(manifest: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows under the first line that names `path` and `label`, whatever separates them."""
-    try:
-        lines = manifest.read_text("utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError as error:
-        raise SettingError(f"{manifest} is not UTF-8; save it as CSV UTF-8") from error
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = [cell.strip(' "\n').lower() for cell in line.split(delimiter)]
-            if {"path", "label"} <= set(header):
-                reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-                header = [cell.strip().lower() for cell in next(reader)]
-                if twice := [key for key in Row.model_fields if header.count(key) > 1]:
-                    raise SettingError(f"{manifest} has two columns named {twice[0]}")
-                for cells in reader:
-                    number, cells = start + reader.line_num, [cell.strip() for cell in cells]
-                    if any(cells[len(header) :]):
-                        raise SettingError(f"{manifest}, line {number}: more cells than columns")
-                    pairs = zip(header, cells, strict=False)
-                    if any(cells) and [cell.lower() for cell in cells] != header:
-                        yield number, {k: v for k, v in pairs if v and k in Row.model_fields}
-                return
-    raise SettingError(f"{manifest} has no header line with the columns path and label")
 
 
 def _folded(name: str) -> str:

@@ -28,16 +28,8 @@ class JsonLines:
 
 class Csv:
     def __init__(self, labels: list[str]) -> None:
-        self._labels = labels
-        self._columns = [
-            "clip",
-            "label",
-            "score",
-            *(f"p({x})" for x in labels),
-            "error",
-            "saved",
-            "run",
-        ]
+        scores = [f"p({label})" for label in labels]
+        self._columns = ["clip", "label", "score", *scores, "error", "saved", "run"]
         self.head = "\ufeff" + _csv_line(self._columns)  # By the mark, Excel knows it for UTF-8.
 
     def line(self, row: Row) -> str:
@@ -100,9 +92,8 @@ def _answered(text: str, form: Csv | JsonLines, path: Path, run: str) -> list[tu
     begins_as_ours = text.startswith(form.head or '{"clip"')
     with suppress(ValueError, TypeError, csv.Error):
         pairs = list(zip(form.rows(lines), lines, strict=True))
-        if not text or (
-            begins_as_ours and all({"clip", "saved", "run"} <= set(r) for r, _ in pairs)
-        ):
+        complete = all({"clip", "saved", "run"} <= set(row) for row, _ in pairs)
+        if not text or (begins_as_ours and complete):
             answered = [(row, line) for row, line in pairs if not row.get("error")]
             if all(row["run"] == run for row, _ in answered):
                 return answered

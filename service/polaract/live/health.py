@@ -54,6 +54,7 @@ class Health:
         in_gap = self._model_fps and now_s - self._frame_s > GAP_PERIODS / self._model_fps + 1
         if in_gap and state is State.STREAMING:
             state = State.WARMING_UP
+        self.report.frames_overrun += pause is Pause.DROPPED
         if pause is Pause.INCOMPLETE:
             self._loss_s = now_s
             self.report.frames_lost += 1

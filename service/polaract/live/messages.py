@@ -76,7 +76,7 @@ class CameraReport(BaseModel):
     )
     frames: int = 0
     frames_lost: int = Field(default=0, description="Frames that arrived incomplete")
-    frames_overrun: int = Field(default=0, description="That the model was too slow to read")
+    frames_overrun: int = Field(default=0, description="That polaract was too slow for")
     frames_unrecorded: int = Field(default=0, description="That a recording was too slow for")
     gaps: int = 0
     restarts: int = 0

@@ -100,10 +100,8 @@ def _banded(rows: NDArray[Any], height: int) -> NDArray[Any]:
     if band < 2 or (len(rows) // band != height and (band := band // 4) < 2):
         return rows
     bands = rows[: len(rows) // band * band].reshape(-1, band, *rows.shape[1:])
-    sums: NDArray[Any] = bands.sum(
-        1, np.uint16 if rows.dtype == np.uint8 and band < 258 else np.float32
-    )
-    return sums
+    fits_16_bits = rows.dtype == np.uint8 and band < 258
+    return np.asarray(bands.sum(1, np.uint16 if fits_16_bits else np.float32))
 
 
 def _resized(picture: NDArray[Any], size: Size, way: int = cv2.INTER_AREA) -> NDArray[Any]:

@@ -65,10 +65,10 @@ class StepStream:
         self.batch, self._lane, self._labels = batch, lane, labels
 
     def update(self, frame: Reduced) -> None:
-        self._scores = self.batch.step(self._lane, frame)
+        self.scores = self.batch.step(self._lane, frame)
 
     def verdict(self) -> Verdict:
-        return Verdict.of(self._labels, self._scores)
+        return Verdict.of(self._labels, self.scores)
 
 
 class Stepper:

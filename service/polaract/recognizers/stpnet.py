@@ -29,8 +29,9 @@ class StpNet:
         self.device = session.device
         # Export leaves a graph of lower precision in the bundle only if it found it faithful.
         if card.streams and (tuned := bundle / STEP_GRAPHS[_FASTEST[self.device]]).exists():
-            path, self.precision = tuned, _FASTEST[self.device]
-            session = Session(tuned, self.device)
+            quick = Session(tuned, self.device)
+            if self.device == "cpu" or answer_alike(session, quick, card):
+                path, self.precision, session = tuned, _FASTEST[self.device], quick
         self._mask = PersonMask(bundle, device) if card.mask == "person" else None
         self.hop = 1 if card.streams else card.frames
 
@@ -47,6 +48,17 @@ class StpNet:
 
     def stream(self) -> Stream:
         return MaskedStream(self._open(), self._mask) if self._mask else self._open()
+
+
+def answer_alike(a: Session, b: Session, card: Card) -> bool:
+    """On a drifting pattern. Export can't see how a GPU sums, or whether it overflows."""
+    _, y, x = np.indices(card.reduction.shape) * 40 / card.size.width
+    streams = [Stepper(session, card.labels).stream() for session in (a, b)]
+    for shift in np.arange(card.frames) / 4:
+        for stream in streams:
+            stream.update((32000 * (1 + np.sin(x + shift) * np.sin(y))).astype(np.uint16))
+    first, second = (stream.scores for stream in streams)
+    return bool(np.allclose(first, second, atol=0.02))
 
 
 class MaskedStream:

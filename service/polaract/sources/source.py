@@ -21,6 +21,7 @@ class Pause(Enum):
 
     WAITING = auto()
     INCOMPLETE = auto()
+    DROPPED = auto()  # By the driver, which had no free buffer.
 
 
 Feed: TypeAlias = Generator[Frame | Pause | CameraError]

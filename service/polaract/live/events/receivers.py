@@ -2,11 +2,12 @@
 
 import hashlib
 import http.client
+import sys
 from contextlib import closing
 from typing import Any
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion
 
 from polaract.config import EventsConfig, MqttConfig, WebhookConfig, read_secret
@@ -14,6 +15,7 @@ from polaract.live.events.couriers import Receiver
 from polaract.live.messages import Event
 
 TIMEOUT_S = 10.0
+_AWAY = "the broker can't be reached"
 
 
 def receivers_of(config: EventsConfig) -> list[Receiver]:
@@ -22,21 +24,25 @@ def receivers_of(config: EventsConfig) -> list[Receiver]:
 
 
 class Mqtt:
+    """In version 5, since an older broker confirms even a message that it refuses."""
+
     name = "mqtt"
 
     def __init__(self, config: MqttConfig) -> None:
         self._config, self._status = config, f"{config.topic}/status"
         self._port = config.port or (8883 if config.tls else 1883)
         self.key = f"mqtt {config.host}:{self._port} {config.topic}"
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        self._client = client = Client(CallbackAPIVersion.VERSION2, protocol=MQTTv5)
         if config.tls:
             client.tls_set(str(config.ca_file) if config.ca_file else None)
         if config.username:
             client.username_pw_set(config.username, read_secret(config.password_file))
         client.will_set(self._status, "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, 15)
-        client.on_connect = self._on_connect
-        self._trouble = "the broker can't be reached"
+        client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail
+        client.on_publish, client.on_message = self._on_publish, self._on_status
+        self._trouble = _AWAY
+        self._refusals: dict[int, Any] = {}
 
     def open(self) -> None:
         self._client.connect_async(self._config.host, self._port, keepalive=30)
@@ -50,9 +56,12 @@ class Mqtt:
         sent.wait_for_publish(TIMEOUT_S)
         if not sent.is_published():
             raise TimeoutError("the broker didn't confirm")
+        if reason := self._refusals.pop(sent.mid, None):
+            raise ConnectionError(f"the broker refuses {topic}: {reason}")
 
     def close(self) -> None:
         """The broker sends the last will only if we vanish, so a farewell is ours to send."""
+        self._client.on_message = None
         if self._client.is_connected():
             self._client.publish(self._status, "offline", qos=1, retain=True).wait_for_publish(1)
         self._client.disconnect()
@@ -62,6 +71,20 @@ class Mqtt:
         if reason.is_failure:
             self._trouble = f"the broker refuses us: {reason}"
         else:
+            self._trouble = _AWAY
+            client.publish(self._status, "online", qos=1, retain=True)
+            client.subscribe(self._status)
+
+    def _on_connect_fail(self, *_: Any) -> None:
+        self._trouble = f"{_AWAY}: {sys.exception()}"  # paho calls this from its `except`.
+
+    def _on_publish(self, _: Client, __: Any, number: int, reason: Any, ___: Any) -> None:
+        if reason.is_failure:
+            self._refusals[number] = reason
+
+    def _on_status(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        """The will of a connection that was cut can come long after we are back."""
+        if message.payload == b"offline":
             client.publish(self._status, "online", qos=1, retain=True)
 
 

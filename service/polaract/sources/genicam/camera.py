@@ -37,6 +37,8 @@ def capture(source: GenicamSource, demand: Demand) -> Feed:
     with discovered(find_producers(source.producer)) as harvester:
         try:
             acquirer = harvester.create(choose(devices(harvester), source.serial))
+            if len(acquirer.data_streams) > 1:
+                raise CameraError("the camera has several streams, and polaract reads only one")
             setup = set_up(Features(acquirer.remote_device.node_map), source, demand)
             acquirer.num_buffers = max(_BUFFERS, acquirer.min_num_buffers)
             # harvesters would wake a thousand times a second.
@@ -55,8 +57,10 @@ def _frames(acquirer: Any, setup: Setup) -> Iterator[Frame | Pause]:
     incomplete, clock = _IncompleteFrames(), FrameClock()
     acquirer.add_callback(ImageAcquirer.Events.INCOMPLETE_BUFFER, incomplete)
     patience_s = max(SILENCE_S, 2 / (setup.fps or 1))
-    index, heard_s = 0, time.monotonic()
+    index, dropped, heard_s = 0, 0, time.monotonic()
     while True:
+        before, dropped = dropped, _told(acquirer.data_streams[0], "num_underrun")
+        yield from [Pause.DROPPED] * min(dropped - before, 100)  # Aravis counts each packet.
         lost = incomplete.count
         # harvesters' own decoding knows no polarization formats, and leaks the buffer on them.
         buffer = acquirer.try_fetch(timeout=PULSE_S / 2, is_raw=True)
@@ -88,8 +92,8 @@ def _frames(acquirer: Any, setup: Setup) -> Iterator[Frame | Pause]:
         index += 1
 
 
-def _told(buffer: Any, name: str) -> int:
-    """Producers needn't answer every question about a buffer."""
+def _told(module: Any, name: str) -> int:
+    """Producers needn't answer every question about a buffer or stream."""
     with suppress(gentl.GenericException):
-        return int(getattr(buffer, name))
+        return int(getattr(module, name))
     return 0

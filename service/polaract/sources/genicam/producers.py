@@ -52,7 +52,12 @@ def discovered(producers: Sequence[Path]) -> Iterator[Any]:
                 faults.append(f"{producer} can't be loaded: {error}")
         if len(faults) == len(producers):
             raise CameraError(f"producer: {'; '.join(faults)}")
-        harvester.update()
+        harvester.update()  # It hides a producer's failure, and skips the producers after it.
+        if not (harvester.has_revised_device_info_list or harvester.device_info_list):
+            raise CameraError(
+                f"one of {', '.join(map(str, producers))} failed while looking for cameras; "
+                "give your camera's own as `producer`"
+            )
         yield harvester
 
 
@@ -60,7 +65,12 @@ def devices(harvester: Any) -> list[Device]:
     """In the order of the harvester's own list."""
     facts = [info.property_dict for info in harvester.device_info_list]
     return [
-        Device(f["serial_number"], f["vendor"], f["model"], _ACCESS.get(f["access_status"], "?"))
+        Device(
+            serial=f["serial_number"] or f["id_"],  # A producer may withhold any of these.
+            vendor=f["vendor"] or "?",
+            model=f["model"] or "?",
+            access=_ACCESS.get(f["access_status"], "?"),
+        )
         for f in facts
     ]
 

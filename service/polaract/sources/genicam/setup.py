@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from polaract.errors import CameraError
-from polaract.polarization.layouts import Cell, Layout, shifted
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, shifted
 from polaract.polarization.pixel_formats import PixelFormat, pixel_format
 from polaract.sources.genicam.features import Features
 from polaract.sources.source import Demand
@@ -48,7 +48,7 @@ def set_up(features: Features, source: GenicamSource, demand: Demand) -> Setup:
     layout = _layout(features.get("PixelFormat"), form, source.layout, demand.polarized)
     if layout is not Layout.INTENSITY:
         _check_linear_and_unmixed(features)
-    cell = source.cell or demand.cell
+    cell = _cell(layout, source.cell, demand.cell)
     if layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC):
         columns, rows = (
             bool(features.get(f"Reverse{axis}")) != bool(features.get(f"Offset{axis}", 0) % 2)
@@ -70,7 +70,7 @@ def _configure(features: Features, wishes: dict[str, str], fps: float) -> None:
     for name, text in wishes.items():
         features.require(name, text)
     # Last, because the range of rates depends on the format, size and exposure.
-    if not any("acquisitionframerate" in name.lower() for name in wishes):
+    if not {name.lower() for name in wishes} & {name.lower() for name in _RATES}:
         for name in _RATES:
             features.offer(name, fps)
 
@@ -99,6 +99,18 @@ def _layout(name: str, form: PixelFormat, given: Layout | None, polarized: bool)
             else given or Layout.INTENSITY
         )
     return Layout.INTENSITY if given is Layout.INTENSITY else form.layout
+
+
+def _cell(layout: Layout, given: Cell | None, of_model: Cell) -> Cell:
+    has_cell = layout not in (Layout.ANGLES, Layout.INTENSITY)
+    if given and layout is Layout.ANGLES:
+        raise CameraError("this pixel format names its angles itself; take `cell` out")
+    if has_cell and not given and of_model != SONY_CELL:
+        raise CameraError(
+            f"its model learnt from files with the cell {list(of_model)}, but most cameras have "
+            f"{list(SONY_CELL)}; set the source's `cell` to this one's"
+        )
+    return given or SONY_CELL
 
 
 def _check_linear_and_unmixed(features: Features) -> None:
