@@ -12,7 +12,7 @@ demo: install
 test: install-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 $(ARGS)
 
-rig: install-dev
+rig: install
 	@$(BIN)/python -m tests.gige $(ARGS)
 
 lint: install-dev
@@ -32,7 +32,7 @@ demo-model: install-dev
 	test -e build/scenes/manifest.csv || { rm -rf build/scenes; \
 	  $(BIN)/polaract-exporter simulate --out build/scenes --clips 120 --size 204x170 --seed 0; }
 	$(BIN)/polaract-exporter train stpnet --data build/scenes --out models/demo \
-	  --set size=408x341 --set epochs=14 \
+	  --set size=408x341 \
 	  --set "description=It knows only the simulated table scene, and no real camera's."
 
 $(BIN)/python:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from polaract import SHIPPED_MODELS
 from polaract.commands.running import (
     CellOption,
     ClipArgument,
@@ -97,14 +98,15 @@ def inspect(
     if picture and picture.exists() and picture.samefile(clip):
         raise SettingError("--picture would overwrite the clip")
     source = Clip(clip, layout, cell=parse_cell(cell) if cell else SONY_CELL)
-    found, planes = inspect(source, Region.parse(region) if region else None)
+    found, planes, box = inspect(source, Region.parse(region) if region else None)
     if picture:
-        picture.write_bytes(png(overview(planes)))
+        picture.write_bytes(png(overview(planes, box)))
     if as_json:
         print(found.model_dump_json())
         return
     print(f"frames     {found.frames}, {found.layout}, {found.width}x{found.height} an angle")
-    print(f"AoP        {found.aop:.1f} degrees\nDoP        {found.dop:.3f}")
+    doubt = ", which means little at so low a DoP" if found.dop < 0.05 else ""
+    print(f"AoP        {found.aop:.1f} degrees{doubt}\nDoP        {found.dop:.3f}")
     print(f"saturated  {'unknown' if found.saturated is None else f'{found.saturated:.2%}'}")
 
 
@@ -141,7 +143,7 @@ def check(config: Annotated[Path, typer.Option(help="The configuration file.")])
 
 @app.command()
 def bench(
-    bundle: Bundle,
+    bundle: Bundle = SHIPPED_MODELS / "demo",
     clip: Annotated[Path | None, typer.Option(help="In place of the simulated scene.")] = None,
     layout: LayoutOption = None,
     fps: FpsOption = None,

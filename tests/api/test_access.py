@@ -17,6 +17,12 @@ def handshake_status(server, query="", **options):
         return error.response.status_code
 
 
+@pytest.mark.parametrize("given", ["", TOKEN[:-1], f"{TOKEN}x", TOKEN.swapcase()])
+def test_nearly_the_token_is_not_the_token(server, given):
+    headers = {"Authorization": f"Bearer {given}".strip().encode()}
+    assert httpx.get(f"{server.url}/v1/models", headers=headers).status_code == 401
+
+
 @pytest.mark.parametrize("header", [None, "Bearer wrong", f"Basic {TOKEN}", b"Bearer \xff"])
 def test_every_route_but_health_is_closed(server, header):
     headers = {"Authorization": header} if header else {}
@@ -61,6 +67,7 @@ def test_without_a_token_it_is_on_loopback_and_still_checks_the_site(tmp_path):
         assert server.http.get("/v1/models").json()["models"] == []
         assert server.http.get("/v1/models", headers={"Host": "other.test"}).status_code == 400
         assert handshake_status(server, origin="http://other.test") == 403
+        assert "'http://other.test' was refused; allowed_origins" in server.log.read_text()
         assert "can't listen" in refusal("polaract", "serve", "--port", server.port)
 
 

@@ -30,6 +30,12 @@ def test_a_camera_at_the_models_rate_is_never_waited_for():
         assert sampler.update(frame) == [frame]
 
 
+def test_one_burst_doesnt_delay_all_later_frames():
+    sampler, frames = Sampler(4.5), timed([0, 0.001, *(np.arange(1, 60) / 4.5 - 0.02)])
+    picked = [sampler.update(frame) for frame in frames]
+    assert picked[20:] == [[frame] for frame in frames[20:]]
+
+
 @pytest.mark.parametrize(("source_fps", "fps"), [(30, 12), (25, 10), (20, 4.5), (4.5, 4.5)])
 def test_rounding_to_milliseconds_changes_no_choice(source_fps, fps):
     times = np.arange(300) / source_fps

@@ -122,7 +122,8 @@ def test_several_clips_print_a_line_each(data_set, bundle):
     assert sorted(json.loads(line)["label"] for line in lines) == ["left", "right"]
 
 
-def test_a_label_is_no_formula(tmp_path):
-    with resumed(tmp_path / "out.csv", ["=a", "b"], "r", {}) as (_, add):
-        add(row(0))
-    assert ",'=a," in (tmp_path / "out.csv").read_text()
+@pytest.mark.parametrize("label", ["=a", "+a", "-a", "@a", "\t=a"])
+def test_a_label_is_no_formula(tmp_path, label):
+    with resumed(tmp_path / "out.csv", [label, "b"], "r", {}) as (_, add):
+        add(row(0) | {"label": label})
+    assert f",'{label}," in (tmp_path / "out.csv").read_text()

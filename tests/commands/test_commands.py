@@ -79,7 +79,9 @@ def test_inspect_measures_a_region_and_draws(tmp_path):
     found = json.loads(output(*command, "41,1,30,30", "--json", "--picture", tmp_path / "b.png"))
     assert (found["frames"], found["width"], found["height"], found["saturated"]) == (1, 40, 20, 0)
     assert (found["aop"], found["dop"]) == pytest.approx((110, 0.5), rel=0.01)
-    assert cv2.imread(tmp_path / "b.png").shape == (480, 1920, 3)
+    picture = cv2.imread(tmp_path / "b.png")
+    assert (picture.shape, picture[100, 240].tolist()) == ((480, 1920, 3), [0, 255, 0])
+    assert "means little" in output(*command, "0,0,80,40")
     assert "beyond" in refusal(*command, "70,0,20,20")
 
 

@@ -128,6 +128,12 @@ def test_no_subject_or_recording_is_on_both_sides(rows, seed):
     assert ours & theirs <= {None}
 
 
+@given(st.integers(0))
+def test_validation_holds_each_label_that_can_spare_a_clip(seed):
+    examples = [Example(Clip(Path(f"{label}{n}")), label) for label in "abc" for n in range(3)]
+    assert sorted(e.label for e in split(examples, [], 0.2, seed).validation) == ["a", "b", "c"]
+
+
 def test_a_split_that_would_leak_or_lose_a_label_is_refused():
     rows = [("1", "a", "ann"), ("1", "b", "bob"), ("2", "c", "cy")]
     examples = [Example(Clip(Path(file)), label, subject) for file, label, subject in rows]

@@ -40,6 +40,15 @@ def test_a_bundle_tells_how_it_was_trained_and_what_it_scored(bundle, data_set):
     assert [printed[key] for key in ("clips", "top1", "macro_accuracy", "f1")] == [3, 1, 1, 1]
 
 
+def test_the_test_subjects_clips_change_no_weight(data_set, tmp_path):
+    data = shutil.copytree(data_set, tmp_path / "data")
+    quickly(data, tmp_path / "a", "epochs=4", test_subjects=["s0"])
+    for label in SPEEDS:
+        np.save(data / label / "0.npy", blobs(label, seed=77))
+    quickly(data, tmp_path / "b", "epochs=4", test_subjects=["s0"])
+    assert same_weights(tmp_path / "a", tmp_path / "b")
+
+
 def test_an_interrupted_run_resumes_to_the_weights_that_its_seed_gives(
     data_set, tmp_path, monkeypatch
 ):

@@ -1,6 +1,7 @@
 """A shell, or a command, in a private network in which one simulated GigE camera is plugged in."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,6 @@ from pathlib import Path
 from polaract.config import SimulatedSource
 from polaract.sources.simulated.feed import frames
 from tests.gige.rig import Camera, build_producer, missing
-from tests.programs import BIN
 from tests.samples import mosaic
 
 if reason := missing():
@@ -24,6 +24,10 @@ with (
 ):
     build_producer(Path(folder))
     print(f"Camera {camera.serial} is plugged in. It and any service are seen only from in here.")
-    paths = {"GENICAM_GENTL64_PATH": folder, "PATH": f"{BIN}:{os.environ['PATH']}"}
-    command = sys.argv[1:] or [os.environ.get("SHELL", "sh")]
-    sys.exit(subprocess.call(command, env=os.environ | paths))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    (start := Path(folder, "start")).write_text(
+        f'[ -e ~/.bashrc ] && . ~/.bashrc; PATH={shlex.quote(path)}; PS1="(rig) $PS1"'
+    )
+    command = sys.argv[1:] or ["bash", "--rcfile", start]
+    settings = {"GENICAM_GENTL64_PATH": folder, "PATH": path}
+    sys.exit(subprocess.call(command, env=os.environ | settings))

@@ -40,11 +40,20 @@ def test_a_slow_camera_says_so():
     assert "too slow for its model, which needs 10 fps" in streaming(camera_fps=5).report.cause
 
 
+def test_frequent_losses_get_a_hint_and_dropped_frames_are_counted():
+    health = streaming()
+    for pause in [Pause.INCOMPLETE] * 4 + [Pause.DROPPED]:
+        health.paused(pause, 1)
+    assert (health.report.state, "MTU" in health.report.cause) == ("streaming", True)
+    assert (health.report.frames_lost, health.report.frames_overrun) == (4, 1)
+
+
 def test_only_incomplete_frames_mean_offline_until_a_whole_one():
     health = streaming()
     health.paused(Pause.INCOMPLETE, 1)
-    assert (health.report.state, "MTU" in health.report.cause) == ("streaming", True)
+    assert (health.report.state, health.report.cause) == ("streaming", None)
     health.paused(Pause.INCOMPLETE, 4)
+    assert "MTU" in health.report.cause
     assert (health.report.state, health.report.frames_lost) == ("offline", 2)
     health.arrived(arrival(4.1, after_gap=True), 4.1)
     assert health.report.state == "warming_up"

@@ -1,4 +1,6 @@
+import threading
 from collections import deque
+from queue import SimpleQueue
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polaract.clips.frame import Frame
+from polaract.live.predictor import Predictor
 from polaract.live.ring import Ring
 from polaract.live.scheduler import Scheduler, ring_for, turns_for
 from polaract.live.worker import Picker
@@ -85,6 +88,32 @@ def test_a_model_with_a_hop_judges_every_so_many_frames_and_skips_nothing():
     arrivals = (picker.update(numbered(index, index / 10)) for index in range(12))
     windows = [window for arrival in arrivals for window in scheduler.update(arrival.picks)]
     assert ([window.last.index for window in windows], scheduler.skipped) == ([4, 7, 10], 0)
+
+
+def test_a_stream_that_never_forgets_starts_afresh_after_a_gap(monkeypatch):
+    def stream(_):
+        seen = []
+        return SimpleNamespace(update=lambda x: seen.append(x[0, 0, 0]), verdict=seen.copy)
+
+    monkeypatch.setattr(Reader, "stream", stream)
+    picker, scheduler = rigged()
+    for run in (range(5), range(20, 25)):
+        scheduler.reset()
+        picks = [pick for i in run for pick in picker.update(numbered(i, i / 10)).picks]
+        assert [window.verdict for window in scheduler.update(picks)] == [list(run)]
+
+
+def test_a_window_that_is_under_way_at_a_gap_never_comes_out():
+    reader, heard, gap = Reader(), SimpleQueue(), threading.Event()
+    listener = SimpleNamespace(on_window=heard.put, on_shortfall=lambda *counts: heard.put(counts))
+    predictor = Predictor(reader, turns_for(reader), listener, lambda _: gap.wait())
+    picker = Picker(predictor.ring, 10)
+    for index in range(5):
+        predictor.update(picker.update(numbered(index, index / 10)).picks)
+    predictor.reset()
+    gap.set()
+    assert heard.get(timeout=10) == (1, 0)
+    predictor.close()
 
 
 def test_only_picked_frames_are_unpacked():

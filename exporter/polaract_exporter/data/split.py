@@ -114,13 +114,14 @@ def _whole_groups(groups: list[list[Example]], chosen: list[Example]) -> set[Exa
 
 
 def draw(groups: list[list[Example]], wanted: float, seed: int) -> set[Example]:
-    """Whole groups, but never so many that a label keeps less than two thirds of its clips."""
+    """Whole groups, with some clips of each label if it still keeps two thirds of them."""
     totals = Counter(example.label for group in groups for example in group)
     held: list[Example] = []
     for index in np.random.default_rng(seed).permutation(len(groups)):
         trial = held + groups[index]
         counts = Counter(example.label for example in trial)
         nearer = not held or abs(len(trial) - wanted) < abs(len(held) - wanted)
-        if wanted and nearer and all(3 * counts[label] <= totals[label] for label in counts):
+        useful = nearer or len(counts) > len({example.label for example in held})
+        if wanted and useful and all(3 * counts[label] <= totals[label] for label in counts):
             held = trial
     return set(held)

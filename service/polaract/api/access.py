@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import ipaddress
+import logging
 import socket
 import time
 from contextlib import suppress
@@ -16,6 +17,8 @@ from polaract.api.page import page
 from polaract.api.problems import problem
 from polaract.config import TOKEN_VARIABLE, Config
 from polaract.errors import SettingError
+
+log = logging.getLogger(__name__)
 
 OPEN_PATHS = ("/health/live", "/health/ready")
 SESSION_S = 30 * 86400
@@ -47,7 +50,7 @@ def signed_session(token: str, expires: str) -> str:
 
 class Access:
     def __init__(self, app: ASGIApp, config: Config, token: str | None) -> None:
-        self._app, self._token = app, token
+        self._app, self._token, self._warned = app, token, False
         self._origins = {origin.rstrip("/") for origin in config.allowed_origins}
         self._names = {"localhost", config.host.lower(), *config.allowed_hosts}
         if token:
@@ -65,6 +68,9 @@ class Access:
         if not self._is_ours(host):
             return problem(400, "the Host header names another site; add it to allowed_hosts")
         if origin and origin not in {f"http://{host}", f"https://{host}", *self._origins}:
+            if not self._warned:  # A browser hides the answer from the page that asked.
+                log.warning("A page from %.100r was refused; allowed_origins can let it in", origin)
+            self._warned = True
             return problem(403, "the Origin header names another site; add it to allowed_origins")
         if self._token and not _has_proof(connection, self._token):
             if path == "/" and "text/html" in headers.get("accept", ""):

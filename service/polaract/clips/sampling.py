@@ -1,6 +1,6 @@
 """Choosing frames by their timestamps, at a model's rate."""
 
-import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Generic, Protocol, TypeVar
 
@@ -21,8 +21,8 @@ T = TypeVar("T", bound=Timed)
 class Sampler(Generic[T]):
     """Picks the nearest frame for each moment. Moments start at the first frame.
 
-    A frame is given out without waiting for the next where the shortest interval so far shows
-    that the next can't be nearer.
+    A frame is given out without waiting for the next where the shortest of the recent intervals
+    shows that the next can't be nearer.
     """
 
     def __init__(self, fps: float) -> None:
@@ -33,7 +33,7 @@ class Sampler(Generic[T]):
         self._last: T | None = None
         self._start_s = 0.0
         self._moments = 0
-        self._shortest_s = math.inf
+        self._intervals_s: deque[float] = deque(maxlen=16)
 
     def follows_gap(self, frame: T) -> bool:
         limit_s = GAP_PERIODS * self._period_s + _SLACK_S
@@ -44,10 +44,11 @@ class Sampler(Generic[T]):
         if last is None:
             self._start_s, self._moments = frame.time_s, 1
             return [frame]
-        self._shortest_s = min(self._shortest_s, frame.time_s - last.time_s)
-        slack_s = min(_SLACK_S, self._shortest_s / 8)
+        self._intervals_s.append(frame.time_s - last.time_s)
+        shortest_s = min(self._intervals_s)
+        slack_s = min(_SLACK_S, shortest_s / 8)
         halfway_s = (last.time_s + frame.time_s) / 2 + slack_s
-        reach_s = frame.time_s + min(self._shortest_s, self._period_s) / 2 + slack_s
+        reach_s = frame.time_s + min(shortest_s, self._period_s) / 2 + slack_s
         picked = []
         while (moment_s := self._start_s + self._moments * self._period_s) <= reach_s:
             picked.append(last if moment_s <= halfway_s else frame)

@@ -10,6 +10,7 @@ from polaract.clips.reader import Clip
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout, Planes
 from polaract.polarization.stokes import aop_degrees, dop, stokes
+from polaract.polarization.views import Box
 
 
 class Findings(BaseModel):
@@ -38,28 +39,29 @@ class Region:
             raise SettingError(f"--region {text}: expected X,Y,W,H in whole pixels")
         return cls(*map(int, parts))
 
-    def of(self, frame: Frame, planes: Planes) -> Planes:
+    def in_planes(self, frame: Frame) -> Box:
         height, width, _ = frame.pixels().shape
-        x, y, step = (
-            self.x,
-            self.y,
-            2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1,
-        )
+        x, y = self.x, self.y
         if frame.layout is Layout.QUAD and x < width and y < height:
             width, height = width // 2, height // 2
             x, y = x % width, y % height  # The same place in each tile.
-        rows = slice(y // step, -(-(y + self.height) // step))
-        part = planes[:, rows, x // step : -(-(x + self.width) // step)]
-        if x + self.width > width or y + self.height > height or not part.size:
+        step = 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
+        right, bottom = x + self.width, y + self.height
+        if (
+            right > width
+            or bottom > height
+            or x // step == width // step
+            or y // step == height // step
+        ):
             raise SettingError(f"--region reaches beyond the picture or tile of {width}x{height}")
-        return part
+        return x // step, y // step, -(-right // step), -(-bottom // step)
 
 
-def inspect(clip: Clip, region: Region | None) -> tuple[Findings, Planes]:
+def inspect(clip: Clip, region: Region | None) -> tuple[Findings, Planes, Box | None]:
     frames = replace(clip, fps=1000).frames(polarized=True)
     first = next(frames)
-    planes = first.planes()
-    part = region.of(first, planes) if region else planes
+    planes, box = first.planes(), region.in_planes(first) if region else None
+    part = planes[:, box[1] : box[3], box[0] : box[2]] if box else planes
     vector = stokes(part.mean(axis=(1, 2), dtype=np.float64))
     findings = Findings(
         frames=1 + sum(1 for _ in frames),
@@ -70,4 +72,4 @@ def inspect(clip: Clip, region: Region | None) -> tuple[Findings, Planes]:
         dop=float(dop(vector)),
         saturated=first.saturated_share(),
     )
-    return findings, planes
+    return findings, planes, box

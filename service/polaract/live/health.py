@@ -1,6 +1,6 @@
 """A camera's state and its cause, from what its worker and its model report. Time is passed in."""
 
-from collections import Counter
+from collections import Counter, deque
 
 from polaract.clips.sampling import GAP_PERIODS
 from polaract.live.messages import CameraReport, State
@@ -11,6 +11,7 @@ from polaract.sources.source import NETWORK_HINT, Pause
 
 FRESH_S = 5.0
 _LOSS_REMEMBERED_S = 10.0
+_WORRYING_LOSSES = 4  # A few are usual as a stream starts.
 _ONLY_LOSSES_S = 3.0
 
 
@@ -20,7 +21,8 @@ class Health:
         self.stage_s = dict.fromkeys(("reduce", "wait", "model"), 0.0)
         self.stage_counts: Counter[str] = Counter()
         self._frames, self._predictions = Rate(), Rate()
-        self._frame_s = self._loss_s = self._fresh_until_s = -float("inf")
+        self._frame_s = self._fresh_until_s = -float("inf")
+        self._losses_s = deque([-float("inf")] * _WORRYING_LOSSES, _WORRYING_LOSSES)
         self._model_fps: float | None = None
         self._heard_since_s: float | None = None
         self.assigned(None, None)
@@ -56,7 +58,7 @@ class Health:
             state = State.WARMING_UP
         self.report.frames_overrun += pause is Pause.DROPPED
         if pause is Pause.INCOMPLETE:
-            self._loss_s = now_s
+            self._losses_s.append(now_s)
             self.report.frames_lost += 1
             state = State.OFFLINE if now_s - self._heard_since_s > _ONLY_LOSSES_S else state
         if state is not before or pause is Pause.INCOMPLETE:
@@ -104,7 +106,7 @@ class Health:
         report, cause = self.report, self._trouble
         if self._stumble:
             cause = self._stumble
-        elif now_s - self._loss_s < _LOSS_REMEMBERED_S:
+        elif state is State.OFFLINE or now_s - self._losses_s[0] < _LOSS_REMEMBERED_S:
             cause = f"frames arrive incomplete: {NETWORK_HINT}"
         elif self._model_fps and 0 < report.fps < 0.75 * self._model_fps:
             cause = f"the camera is too slow for its model, which needs {self._model_fps:g} fps"

@@ -13,6 +13,9 @@ from polaract.polarization.stokes import aop_degrees, dop, stokes
 Picture: TypeAlias = NDArray[Any]
 """(H, W, 3) uint8, blue first."""
 
+Box: TypeAlias = tuple[int, int, int, int]
+"""Left, top, right and bottom, in a plane's pixels."""
+
 FULL_COLOUR_DOP = 0.25
 
 
@@ -37,7 +40,7 @@ def render(planes: Planes, view: View) -> Picture:
     return _aop_colours(aop_degrees(vector), dop(vector))
 
 
-def overview(planes: Planes, tile_width: int = 480) -> Picture:
+def overview(planes: Planes, box: Box | None = None, tile_width: int = 480) -> Picture:
     """The four angles above intensity, AoP, DoP and their legends."""
     size = (tile_width, max(round(tile_width * planes.shape[1] / planes.shape[2]), 200))
     tiles = [
@@ -49,6 +52,10 @@ def overview(planes: Planes, tile_width: int = 480) -> Picture:
             (render(planes, View.DOP), "DoP"),
         ]
     ]
+    if box:
+        corners = (np.reshape(box, (2, 2)) * size // planes.shape[:0:-1]).tolist()
+        for tile in tiles:
+            cv2.rectangle(tile, corners[0], corners[1], (0, 255, 0))
     return np.vstack([np.hstack(tiles[:4]), np.hstack([*tiles[4:], _legends(*size)])])
 
 

@@ -55,7 +55,8 @@ class Card(BaseModel):
 def read_card(bundle: Path) -> Card:
     path = bundle / CARD
     if not path.is_file():
-        raise BundleError(f"{bundle} is no bundle: there is no {CARD} in such a folder")
+        hint = f"; did you mean models/{bundle}?" if ("models" / path).is_file() else ""
+        raise BundleError(f"{bundle} is no bundle: there is no {CARD} in such a folder{hint}")
     try:
         values = json.loads(path.read_bytes())
         if (version := values["format_version"]) > FORMAT_VERSION:

@@ -32,10 +32,14 @@ export class CameraCard {
       event.preventDefault();
       const { label, seconds } = event.target.elements;
       event.submitter.disabled = true;
-      await noting(note, "Recording…", async () => {
+      let left = Math.ceil(seconds.value);
+      const countdown = setInterval(() => note.textContent = `Recording… ${Math.max(--left, 0)} s`, 1000);
+      await noting(note, `Recording… ${left} s`, async () => {
         const made = await send("POST", `${this.path}/recordings`, { label: label.value, seconds: +seconds.value });
-        return `Saved ${made.frames} frames as ${made.label}` + (made.dropped ? `, but lost ${made.dropped}` : "");
+        const rate = ((made.frames - 1) / made.seconds || 0).toFixed(1);
+        return `Saved ${made.frames} frames at ${rate} fps as ${made.label}` + (made.dropped ? `, but lost ${made.dropped}` : "");
       });
+      clearInterval(countdown);
       event.submitter.disabled = false;
       onChange();
     };
