@@ -14,6 +14,7 @@ import pytest
 
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError
+from polaract.recognizers.bundle import FORMAT_VERSION
 from polaract_exporter.data.examples import read_examples
 from polaract_exporter.stpnet.renewing import renew
 from tests.programs import refusal, serving
@@ -45,16 +46,15 @@ def test_a_recording_holds_its_pixels_and_times(stored):
 
 def test_a_bundles_weights_still_export(stored, tmp_path):
     examples = read_examples(stored / "data/recordings")
-    assert renew(stored / "models/blobs", examples, tmp_path).labels == [
-        "left",
-        "none",
-        "right",
-    ]
+    card = renew(stored / "models/blobs", examples, tmp_path)
+    assert card.labels == ["left", "none", "right"]
 
 
 def test_newer_versions_are_refused(stored):
     card = stored / "models/blobs/model.json"
-    card.write_text(json.dumps(json.loads(card.read_text()) | {"format_version": 99}))
+    card.write_text(
+        json.dumps(json.loads(card.read_text()) | {"format_version": FORMAT_VERSION + 1})
+    )
     assert "upgrade polaract" in refusal("polaract", "bench", "--model", card.parent)
 
     with closing(sqlite3.connect(stored / "data/events.sqlite3")) as database:
