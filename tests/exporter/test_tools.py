@@ -10,15 +10,20 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from polaract import SHIPPED_MODELS
+from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.errors import BundleError
+from polaract.polarization.layouts import Layout
 from polaract.recognizers.classify import classify, frames_for
 from polaract.recognizers.loading import load
+from polaract.sources.simulated.scene import Scene
+from polaract.sources.simulated.script import Action
 from polaract_exporter.data.examples import Example, read_examples
 from polaract_exporter.evaluation import Evaluation, evaluate
 from polaract_exporter.importing import import_model
 from polaract_exporter.onnx_export import write_onnx
 from polaract_exporter.report import as_html
+from polaract_exporter.simulate import Take
 from polaract_exporter.stpnet.export import load_network
 from polaract_exporter.stpnet.gradcam import explain
 from tests.programs import output, refusal
@@ -53,12 +58,22 @@ def test_the_report_lists_wrong_clips_as_text():
     assert not any(text in page for text in ("fine.mkv", "<b>", "<i>", "<m>"))
 
 
-def test_grad_cam_is_hottest_on_the_blob(bundle, tmp_path):
-    np.save(tmp_path / "clip.npy", clip := blobs("right", seed=3))
-    network, card = load_network(bundle)
-    found = explain(network, card, frames_for(card, Clip(tmp_path / "clip.npy", fps=FPS)), layer=1)
+@pytest.mark.parametrize("action", [Action.PLACE, Action.REMOVE])
+def test_grad_cam_is_hottest_where_and_when_the_scene_moves(action):
+    take = Take.find(7, action, 0)
+    scene = Scene(take.seed)
+    clip = [np.moveaxis(scene.render(episode, at), 0, 2) for at, episode in take.moments()]
+    frames = [Frame(i, i / 4.5, planes.view, Layout.ANGLES) for i, planes in enumerate(clip)]
+    found = explain(*load_network(SHIPPED_MODELS / "demo"), lambda: frames)
     time, y, x = np.unravel_index(found.heat.argmax(), found.heat.shape)
-    assert (found.label, clip[time, :, y, x].mean() > 58) == ("right", True)
+    around = np.array([clip[i] for i in found.indices[max(time - 2, 0) : time + 3]], np.float32)
+    change = cv2.blur(np.ptp(around, axis=0).mean(2), (31, 31))
+    assert found.label == action
+    assert change[y, x] > np.quantile(change, 0.85)
+
+
+def test_explain_draws_a_sheet_of_frames(bundle, tmp_path):
+    np.save(tmp_path / "clip.npy", blobs("right"))
     arguments = tmp_path / "clip.npy", "--fps", FPS, "--out", tmp_path / "cam.png"
     output("polaract-exporter", "explain", bundle, *arguments)
     assert cv2.imread(tmp_path / "cam.png").shape == (720, 1280, 3)

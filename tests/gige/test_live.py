@@ -78,10 +78,9 @@ def test_lost_packets_are_counted_and_get_a_hint(tmp_path, models, producer):
         Camera(payloads("left"), 64, 48, loss=0.1) as camera,
         serving(tmp_path, configured(models, producer, bench="2041")) as server,
     ):
-        eventually(lambda: server.camera("bench")["frames_lost"] > 2)
-        assert all(
-            word in server.camera("bench")["cause"] for word in ("MTU", "bandwidth", "firewall")
-        )
+        eventually(lambda: server.camera("bench")["frames_lost"] >= 4)
+        cause = server.camera("bench")["cause"]
+        assert all(word in cause for word in ("MTU", "bandwidth", "firewall"))
         camera.set_loss(0)
         server.reaches("bench", "streaming")
 

@@ -156,11 +156,10 @@ def test_event_clips_expire_and_recordings_never_do(tmp_path):
         assert [path.exists() for path in paths] == [True, True, False, False, True]
 
 
-def test_models_come_change_and_go_while_it_runs(tmp_path, bundle):
+def test_models_come_change_and_go_while_it_runs(tmp_path, float_bundle):
     def install(name, labels):
-        card = (
-            shutil.copytree(bundle, tmp_path / "models" / name, dirs_exist_ok=True) / "model.json"
-        )
+        shutil.copytree(float_bundle, tmp_path / "models" / name, dirs_exist_ok=True)
+        card = tmp_path / "models" / name / "model.json"
         card.write_text(json.dumps(json.loads(card.read_text()) | {"labels": labels}))
 
     def answers(server, model, label):
@@ -188,7 +187,7 @@ def test_models_come_change_and_go_while_it_runs(tmp_path, bundle):
         (tmp_path / "models/new/step.onnx").write_text("half a file")
         assert "step.onnx" in eventually(lambda: catalog()["problems"])["new"]
         assert answers(server, "new", "one")
-        shutil.copy(bundle / "step.onnx", graph := tmp_path / "models/new/step.onnx")
+        shutil.copy(float_bundle / "step.onnx", graph := tmp_path / "models/new/step.onnx")
         spoilt = onnx.load(graph)
         for weights in (w for w in spoilt.graph.initializer if "output.bias" in w.name):
             weights.raw_data = np.full(3, np.nan, np.float32).tobytes()

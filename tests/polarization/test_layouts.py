@@ -106,6 +106,6 @@ def test_real_cameras_regions_are_measured_right(real_data):
     assert len(rows) > 30
     for row in rows:
         region = Region(*(int(row[key]) for key in "xywh"))
-        found, _ = inspect(Clip(folder / row["path"], Layout(row["layout"])), region)
+        found, *_ = inspect(Clip(folder / row["path"], Layout(row["layout"])), region)
         assert abs((found.aop - float(row["aop"]) + 90) % 180 - 90) < 1.5, row
         assert found.dop == pytest.approx(float(row["dop"]), abs=0.04), row
