@@ -48,9 +48,9 @@ def service(folder, fps):
     }
     loads = {name: under_load(folder, *trial) for name, trial in trials.items()}
     table(
-        ["The service", "CPU ms", "Cores", "Service MB", "Camera MB", "Skipped", "Latency ms"],
+        ["The service", "CPU ms", "Cores", "All MB", "Worker MB", "Skipped", "Latency ms"],
         [
-            [name, x.cost, f"{x.cores:.2f}", round(x.service_mb), round(x.camera_mb), x.skipped,
+            [name, x.cost, f"{x.cores:.2f}", round(x.total_mb), round(x.worker_mb), x.skipped,
              f"{x.latency_ms(0.5):.0f}, {x.latency_ms(0.99):.0f}"]
             for name, x in loads.items()
         ],

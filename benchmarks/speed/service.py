@@ -18,8 +18,8 @@ SPELLS = 5
 class Load:
     cost: Cost
     cores: float
-    service_mb: float
-    camera_mb: float
+    total_mb: float  # Proportional set size, which counts shared libraries once.
+    worker_mb: float  # Resident.
     skipped: int
     latencies_ms: list[float]
     predictions: Counter
@@ -57,7 +57,7 @@ def under_load(folder, model, clip, fps, count, seconds=20):
         return Load(
             Cost.of(costs_ms),
             cores,
-            service.memory_info().rss / 1e6,
+            sum(process.memory_full_info().pss for process in processes) / 1e6,
             max(worker.memory_info().rss for worker in server.workers()) / 1e6,
             sum(r["windows_skipped"] for r in reports()) - skipped,
             [latency_ms for _, latency_ms in seen],

@@ -132,6 +132,7 @@ FORMS = {
     "npy, float16": array(lambda clip: clip.astype(np.float16)),
     "npy, big-endian floats": array(lambda clip: (clip / 255).astype(">f4")),
     "npy, tiny floats": array(lambda clip: clip * 1e-200),
+    "npy, tiny float32": array(lambda clip: clip * np.float32(1e-37)),
     "npy, mosaic": array(mosaic, "mosaic"),
     "npy, mosaic with one channel": array(lambda clip: mosaic(clip)[..., None], "mosaic"),
     "npy, quad": array(lambda c: np.block([[c[:, 2], c[:, 1]], [c[:, 3], c[:, 0]]]), "quad"),

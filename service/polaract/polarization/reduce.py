@@ -87,8 +87,8 @@ def _distinct(planes: Planes) -> Planes:
 
 
 def _in_range(values: NDArray[Any]) -> NDArray[Any]:
-    """Of float32."""
-    return values / (np.abs(values).max() or 1) if values.dtype == np.float64 else values
+    """Floats of any magnitude, so that they can be summed and scaled in float32."""
+    return values / (np.abs(values).max() or 1) if values.dtype.kind == "f" else values
 
 
 def _banded(rows: NDArray[Any], height: int) -> NDArray[Any]:
@@ -105,11 +105,13 @@ def _banded(rows: NDArray[Any], height: int) -> NDArray[Any]:
 
 
 def _resized(picture: NDArray[Any], size: Size, way: int = cv2.INTER_AREA) -> NDArray[Any]:
+    if picture.shape[1::-1] == size and picture.dtype in (np.uint8, np.uint16):
+        return picture
     return cv2.resize(picture.astype(np.float32, copy=False), size, interpolation=way)
 
 
 def _full_scale(planes: list[NDArray[Any]]) -> NDArray[np.uint16]:
     tall = np.concatenate(planes)
-    tall /= peak if (peak := tall.max()) > 0 else np.inf
-    rounded = cv2.multiply(tall, (65535.0,), dtype=cv2.CV_16U)  # Values below 0 become 0.
+    scale = 65535 / peak if (peak := float(tall.max())) > 0 else 0
+    rounded = cv2.addWeighted(tall, scale, tall, 0, 0, dtype=cv2.CV_16U)  # Values below 0 become 0.
     return np.asarray(rounded, np.uint16).reshape(len(planes), *planes[0].shape)

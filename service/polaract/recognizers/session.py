@@ -60,12 +60,15 @@ class Session:
     def run(self, *values: NDArray[Any]) -> list[NDArray[Any]]:
         return list(self._session.run(None, dict(zip(self.inputs, values, strict=True))))
 
-    def buffer(self, name: str, batch: int) -> Buffer:
-        """Zeros on the session's device, for an input or output."""
+    def zeros(self, name: str, batch: int) -> NDArray[Any]:
+        """For an input or output."""
         nodes = [*self._session.get_inputs(), *self._session.get_outputs()]
         [node] = [node for node in nodes if node.name == name]
-        zeros = np.zeros((batch, *node.shape[1:]), _TYPES[node.type])
-        return Buffer.ortvalue_from_numpy(zeros, self.device)
+        return np.zeros((batch, *node.shape[1:]), _TYPES[node.type])
+
+    def buffer(self, values: NDArray[Any]) -> Buffer:
+        """On a GPU it is a copy. On the CPU it is the same memory, so an update is free."""
+        return Buffer.ortvalue_from_numpy(values, self.device)
 
     def bound(self, buffers: dict[str, Buffer]) -> Callable[[], None]:
         """A run that reads and writes the buffers where they are. It keeps them alive."""

@@ -20,13 +20,14 @@ class Batch:
 
     def __init__(self, session: Session, lanes: int) -> None:
         self._session = session
-        self._frames = np.zeros((lanes, *session.inputs["frame"][1:]), np.float32)
-        self._due = np.zeros(lanes, np.float32)
+        self._frames, self._due = session.zeros("frame", lanes), np.zeros(lanes, np.float32)
         self._given = [(self._frames, "frame"), (self._due, "due")][: 1 + ("due" in session.inputs)]
-        self._buffers = {name: session.buffer(name, lanes) for _, name in self._given}
-        self._buffers["scores"] = session.buffer("scores", lanes)
+        self._buffers = {name: session.buffer(values) for values, name in self._given}
+        self._buffers["scores"] = session.buffer(session.zeros("scores", lanes))
         names = [name for name in session.inputs if name not in self._buffers]
-        a, b = ({name: session.buffer(name, lanes) for name in names} for _ in range(2))
+        a, b = (
+            {name: session.buffer(session.zeros(name, lanes)) for name in names} for _ in range(2)
+        )
         self._runs = [
             session.bound(self._buffers | old | {f"next_{name}": x for name, x in new.items()})
             for old, new in ((a, b), (b, a))
