@@ -56,9 +56,9 @@ def measure(server, cluster):
     }
 
 
-def seconds_to_resume(server, cluster):
+def seconds_to_resume(server, cluster, end):
     with server.stream() as stream:
-        cluster.kill(cluster.running("ray::Host")[0])
+        end(cluster.running("ray::Host")[0])
         start_s, states = time.monotonic(), {}
         for status in messages(stream, "status"):
             if status["state"] != "streaming" or status["camera"] in states:
@@ -80,4 +80,6 @@ if __name__ == "__main__":
             print("local", json.dumps(measure(server, cluster)))
         with serving(folder, config | {"cluster": {"address": cluster.address}}) as server:
             print("cluster", json.dumps(measure(server, cluster)))
-            print(f"after a node's death, all resume in {seconds_to_resume(server, cluster)} s")
+            for end in (cluster.kill, cluster.freeze):
+                cluster.top_up()
+                print(f"{end.__name__}: all resume in {seconds_to_resume(server, cluster, end)} s")

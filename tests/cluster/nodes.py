@@ -44,6 +44,11 @@ class Cluster:
         self.nodes.remove(node)
         _kill(node)
 
+    def freeze(self, node):
+        """As when a machine loses power: its connections stay open, and nothing answers."""
+        self.nodes.remove(node)
+        _signal(node, signal.SIGSTOP)
+
     def close(self):
         for process in self._started:
             _kill(process)
@@ -63,11 +68,15 @@ class Cluster:
         return process
 
 
+def _signal(process, number):
+    for member in [process, *psutil.Process(process.pid).children(recursive=True)]:
+        with suppress(psutil.Error):
+            member.send_signal(number)
+
+
 def _kill(process):
     if process.poll() is None:
-        for member in [process, *psutil.Process(process.pid).children(recursive=True)]:
-            with suppress(psutil.Error):
-                member.send_signal(signal.SIGKILL)
+        _signal(process, signal.SIGKILL)
         process.wait()
 
 

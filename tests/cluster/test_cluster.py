@@ -52,37 +52,6 @@ def test_a_study_runs_on_the_nodes(cluster, data_set, tmp_path):
     assert "each node needs the same clips" in refusal(*command, "--data", data_set)
 
 
-def test_a_camera_gives_the_local_scores_also_after_its_node_dies(cluster, models, tmp_path):
-    lap = np.concatenate([blobs(label, 30, seed) for seed, label in enumerate(SPEEDS)])
-    np.save(tmp_path / "lap.npy", lap)
-    np.save(tmp_path / "laps.npy", np.concatenate([lap, lap]))
-    config = {
-        "models": models,
-        "cluster": {"address": cluster.address},
-        "cameras": {"a": replayed("lap.npy")},
-    }
-    with serving(tmp_path, config) as server, server.stream(max_queue=None) as stream:
-        laps = (tmp_path / "laps.npy").read_bytes()
-        spans = server.http.post(f"/v1/models/blobs/classify?fps={FPS}", content=laps).json()
-        local = {span["last_frame"] % len(lap): span["scores"] for span in spans["timeline"]}
-        predictions = messages(stream, "prediction")
-        seen = list(islice(predictions, 40))
-
-        [node] = cluster.running("ray::Host")
-        cluster.kill(node)
-        killed_s = time.monotonic()
-        next(s for s in messages(stream, "status") if "node was lost" in (s["cause"] or ""))
-        seen.append(next(predictions))
-        assert time.monotonic() - killed_s < 30
-        seen += islice(predictions, 40)
-        assert cluster.running("ray::Host")
-
-    for prediction in seen:
-        expected = local[prediction["window"]["last_frame"] % len(lap)]
-        assert prediction["scores"] == pytest.approx(expected, abs=1e-3)
-    eventually(lambda: not cluster.running("ray::Host"))
-
-
 def test_an_archive_ends_with_each_clip_once_although_a_node_dies(cluster, bundle, tmp_path):
     (archive := tmp_path / "archive").mkdir()
     for seed in range(30):
@@ -113,6 +82,38 @@ def test_an_archive_ends_with_each_clip_once_although_a_node_dies(cluster, bundl
     for there, here in zip(rows("there.jsonl"), rows("here.jsonl"), strict=True):
         assert (there["clip"], there.get("error")) == (here["clip"], here.get("error"))
         assert there.get("scores", {}) == pytest.approx(here.get("scores", {}), abs=1e-3)
+
+
+@pytest.mark.parametrize("end", ["kill", "freeze"])
+def test_a_camera_gives_the_local_scores_also_after_its_node_dies(cluster, models, tmp_path, end):
+    lap = np.concatenate([blobs(label, 30, seed) for seed, label in enumerate(SPEEDS)])
+    np.save(tmp_path / "lap.npy", lap)
+    np.save(tmp_path / "laps.npy", np.concatenate([lap, lap]))
+    config = {
+        "models": models,
+        "cluster": {"address": cluster.address},
+        "cameras": {"a": replayed("lap.npy")},
+    }
+    with serving(tmp_path, config) as server, server.stream(max_queue=None) as stream:
+        laps = (tmp_path / "laps.npy").read_bytes()
+        spans = server.http.post(f"/v1/models/blobs/classify?fps={FPS}", content=laps).json()
+        local = {span["last_frame"] % len(lap): span["scores"] for span in spans["timeline"]}
+        predictions = messages(stream, "prediction")
+        seen = list(islice(predictions, 40))
+
+        [node] = cluster.running("ray::Host")
+        getattr(cluster, end)(node)
+        killed_s = time.monotonic()
+        next(s for s in messages(stream, "status") if "its model moves" in (s["cause"] or ""))
+        seen.append(next(predictions))
+        assert time.monotonic() - killed_s < 30
+        seen += islice(predictions, 40)
+        assert cluster.running("ray::Host")
+
+    for prediction in seen:
+        expected = local[prediction["window"]["last_frame"] % len(lap)]
+        assert prediction["scores"] == pytest.approx(expected, abs=1e-3)
+    eventually(lambda: not cluster.running("ray::Host"))
 
 
 def test_a_wrong_token_or_address_is_named(started, bundle, data_set, monkeypatch):

@@ -116,6 +116,35 @@ def test_a_window_that_is_under_way_at_a_gap_never_comes_out():
     predictor.close()
 
 
+def test_frames_that_went_stale_during_a_failure_are_no_overload():
+    reader, told, piled_up = Reader(), SimpleQueue(), threading.Event()
+    working, failures = reader.stream, [OSError("silent"), OSError("moving")]
+
+    def stream():
+        told.put("asked")
+        if piled_up.wait() and failures:
+            raise failures.pop()
+        return working()
+
+    reader.stream = stream
+    listener = SimpleNamespace(
+        on_failure=lambda _: told.put("failure"),
+        on_shortfall=lambda windows, frames: told.put("overload" if frames else "skip"),
+        on_window=lambda _: None,
+    )
+    predictor = Predictor(reader, turns_for(reader), listener, lambda _: None)
+    picker = Picker(predictor.ring, 10)
+    for index in range(30):
+        predictor.update(picker.update(numbered(index, index / 10)).picks)
+        assert index or told.get() == "asked"
+    piled_up.set()
+    assert [told.get() for _ in range(3)] == ["failure", "asked", "failure"]
+    predictor.update(picker.update(numbered(30, 3)).picks)
+    assert told.get() == "asked"
+    predictor.close()
+    assert "overload" not in [told.get() for _ in range(told.qsize())]
+
+
 def test_only_picked_frames_are_unpacked():
     picker, unpacked = rigged()[0], set()
     for index in range(100):

@@ -22,9 +22,11 @@ _PATIENCE_S = {True: 8.0, False: 60.0}  # For a model that streams, and one that
 class Host:
     """The actor. Ray never restarts it, so its state is whole or gone."""
 
-    def load(self, parcel: Parcel, device: Device) -> None:
+    def load(self, parcel: Parcel, device: Device) -> str:
+        """Gives its node's id."""
         cv2.setNumThreads(1)
         self._model = unpacked_model(parcel, device)
+        return ray.get_runtime_context().get_node_id()
 
     def feed(self, frame: Reduced, first: bool, judge: bool) -> Verdict | None:
         if first:
@@ -36,21 +38,28 @@ class Host:
 class Seat:
     """One camera's actor, which outlasts the camera's gaps and is replaced when it fails."""
 
-    def __init__(self, parcel: Any, cluster: ClusterConfig, patience_s: float) -> None:
+    def __init__(self, parcel: Parcel, cluster: ClusterConfig, patience_s: float) -> None:
         self._parcel, self._cluster, self._patience_s = parcel, cluster, patience_s
         self._actor: Any = None
         self._cause = "its model is starting on a node; if that lasts, no node has room"
         self._retry_at_s = 0.0
+        self._elsewhere: dict[str, str] = {}
 
     def check_ready(self) -> None:
         if self._actor is None and time.monotonic() >= self._retry_at_s:
-            share = {"num_cpus": self._cluster.cpus, "num_gpus": self._cluster.gpus}
-            self._actor = _HOSTS.options(**share, scheduling_strategy="SPREAD").remote()
+            self._actor = _HOSTS.options(
+                num_cpus=self._cluster.cpus,
+                num_gpus=self._cluster.gpus,
+                scheduling_strategy="SPREAD",
+                # Ray goes on choosing a dead node for as long as a minute.
+                label_selector=self._elsewhere,
+                fallback_strategy=[{"label_selector": {}}],
+            ).remote()
             device = "cuda" if self._cluster.gpus else "cpu"
             self._loaded = self._actor.load.remote(self._parcel, device)
         if self._actor is None or not ray.wait([self._loaded], timeout=0)[0]:
             raise ClusterError(self._cause)
-        self._answer(self._loaded)
+        self._elsewhere = {"ray.io/node-id": f"!{self._answer(self._loaded)}"}
 
     def feed(self, frame: Reduced, first: bool, judge: bool) -> Any:
         """It waits for the answer, so a camera has one call in flight at most."""
@@ -103,7 +112,8 @@ class RemoteRecognizer:
         self.card, self.hop = local.card, local.hop
         self.repeats_short_clips = local.repeats_short_clips
         self.device, self.precision = local.device, local.precision
-        self._parcel, self._cluster = ray.put(packed_model(bundle)), cluster
+        # Each actor gets its own copy. A shared one might be asked of a node that has died.
+        self._parcel, self._cluster = packed_model(bundle), cluster
         self._thread = threading.local()
 
     def stream(self) -> RemoteStream:

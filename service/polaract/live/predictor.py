@@ -81,6 +81,7 @@ class Predictor:
                     prefix = "" if isinstance(error, ClusterError) else "the model failed: "
                     self._listener.on_failure(f"{prefix}{error}")
                     self._scheduler.reset()
+                    self._scheduler.unread = 0  # The failure is their cause, and not an overload.
 
     def _predict(self, run: int, picks: list[Pick]) -> None:
         scheduler = self._scheduler
