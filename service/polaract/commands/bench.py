@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.config import SimulatedSource
+from polaract.live.worker import keep_freed_memory
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced, Size
 from polaract.recognizers.loading import load
@@ -25,7 +26,7 @@ from polaract.sources.simulated.feed import frames
 
 SENSOR = Size(2448, 2048)
 _USED_SHARE = 0.7
-_SERVING_MS = 1.5  # Messages between the processes, the answer, and caches that have gone cold.
+_SERVING_MS = 4.0  # Messages between the processes, the answer, and caches that have gone cold.
 _CAMERA_MB = 120  # A worker, and its driver's buffers.
 
 
@@ -45,6 +46,7 @@ class Costs(BaseModel):
 def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 15) -> Costs:
     """On the simulated scene, or on a clip. ActAR's cost depends on the people in it."""
     cv2.setNumThreads(1)
+    keep_freed_memory()
     recognizer = load(bundle, device)
     card, stream = recognizer.card, recognizer.stream()
     scene = frames(SimulatedSource(type="simulated", fps=min(card.fps, 100)))

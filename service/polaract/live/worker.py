@@ -68,7 +68,7 @@ class Picker:
 def work(source: Source, demand: Demand, ring: Ring | None, pipe: Connection) -> None:
     _die_with_parent()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the camera is closed.
-    _keep_freed_memory()
+    keep_freed_memory()
     cv2.setNumThreads(1)
     errands = Errands()
     with closing(open_feed(source, demand)) as feed, suppress(ConnectionError, EOFError):
@@ -101,7 +101,7 @@ def _relay(feed: Feed, picker: Picker, errands: Errands, pipe: Connection) -> No
             pipe.send(answer)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Else each frame's buffers go back to the kernel, and return page by page."""
     for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
         ctypes.CDLL(None).mallopt(option, 32 * 2**20)
