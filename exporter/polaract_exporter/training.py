@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from polaract.config import EventsConfig
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout
 from polaract.progress import console
@@ -45,8 +46,8 @@ def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -
 
     with drafted(out) as draft:
         card = _fit(recipe, parts, draft, start)
-        if "validation" not in card.results:
-            console.print("Too few clips were left for validation, so the scores are uncalibrated")
+        if doubt := doubt_of(card.results.get("validation")):
+            console.print(doubt)
         card.training["clips"] = {name: len(part) for name, part in parts.parts().items()}
         card.training["subjects"] = parts.subjects() | ({"earlier": sorted(known)} if known else {})
         write_card(draft, card)
@@ -54,6 +55,20 @@ def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -
         card.results["test"] = evaluate(out, parts.test).summary()
         write_card(out, card)
     return card
+
+
+def doubt_of(validation: dict[str, float] | None) -> str | None:
+    """Calibration makes a model about as sure as it was right, with one more answer each way."""
+    if validation is None:
+        return "Too few clips were left for validation, so the scores are uncalibrated"
+    clips = validation["clips"]
+    right = round(validation["top1"] * clips)
+    if (right + 1) / (clips + 2) >= EventsConfig().start_score:
+        return None
+    return (
+        f"Only {right} of {clips} validation clips were right, so the model's scores are low and "
+        "will seldom start an event. Record more clips, and check their labels"
+    )
 
 
 def _fit(recipe: AnyRecipe, parts: Split, bundle: Path, start: Path | None) -> Card:

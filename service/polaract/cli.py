@@ -161,7 +161,9 @@ def bench(
     print(f"One prediction, on one {costs.device.upper()} thread:")
     whole = "window.onnx" if (bundle / "window.onnx").exists() else "afresh"
     print(f"  streamed     {costs.streamed_ms:8.2f} ms, in {costs.precision}")
-    print(f"  {whole:12} {costs.window_ms:8.2f} ms")
-    print(f"Streaming is {costs.ratio:.1f} times cheaper.")
+    print(f"  {whole:12} {costs.window_ms:8.2f} ms, in float32")
+    print(f"The model alone is {costs.ratio:.0f} times cheaper streamed.")
     print(f"An 8-bit mosaic of {SENSOR} takes {costs.capture_ms:.2f} ms to copy and reduce.")
-    print(f"These {costs.cores} cores would hold about {costs.cameras} such cameras.")
+    print(
+        f"{costs.cores} cores would hold about {costs.cameras} such cameras at {costs.fps:g} fps."
+    )

@@ -13,7 +13,6 @@ from pydantic import (
     model_validator,
 )
 
-from polaract import SHIPPED_MODELS
 from polaract.clips.limits import Limits
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout
@@ -202,4 +201,4 @@ def demo_config(port: int | None) -> Config:
     data = Path("data", "demo" if port is None else f"demo-{port}")
     camera = CameraConfig(source=SimulatedSource(type="simulated", seed=4), model="demo")
     events = EventsConfig(clips=ClipsConfig(keep=True, max_mb=1000))
-    return Config(models=SHIPPED_MODELS, data=data, events=events, cameras={"demo": camera})
+    return Config(data=data, events=events, cameras={"demo": camera})

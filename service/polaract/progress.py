@@ -1,6 +1,7 @@
 """Progress bars, on standard error so that results can be piped."""
 
 from collections.abc import Iterable
+from operator import length_hint
 from typing import TypeVar
 
 from rich.console import Console
@@ -14,4 +15,7 @@ console = Console(stderr=True, markup=False, highlight=False)
 def track(items: Iterable[T], title: str, total: int | None = None, done: int = 0) -> Iterable[T]:
     # Unlike rich's own `track`, this leaves standard output alone.
     with Progress(console=console, redirect_stdout=False) as progress:
-        yield from progress.track(items, total, completed=done, description=title)
+        task = progress.add_task(title, total=total or length_hint(items) or None, completed=done)
+        for item in items:
+            yield item
+            progress.advance(task)

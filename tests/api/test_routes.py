@@ -99,3 +99,9 @@ def test_the_docs_are_typed_and_need_no_other_host(server):
     schemas = server.http.get("/openapi.json").json()["components"]["schemas"]
     assert {"Classification", "CameraReport", "Prediction", "Status"} <= set(schemas)
     assert "//" not in server.http.get("/docs").text.split("<script>")[0].replace("<!", "")
+
+
+def test_json_sent_as_a_form_is_told_its_content_type(server):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = server.http.put("/v1/cameras/bench/model", content='{"model": null}', headers=form)
+    assert (answer.status_code, "application/json" in answer.json()["detail"]) == (415, True)

@@ -1,11 +1,16 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
 import pytest
 
+from polaract.clips.reader import Clip
+from polaract.commands.inspect import Region, inspect
 from polaract.config import read_config
 from polaract.errors import SettingError
+from polaract.polarization.layouts import Layout
+from polaract.progress import track
 from polaract.sources.simulated.script import Action
 from tests.programs import output, refusal, serving
 from tests.samples import light, mosaic
@@ -85,15 +90,32 @@ def test_inspect_measures_a_region_and_draws(tmp_path):
     assert "beyond" in refusal(*command, "70,0,20,20")
 
 
+def test_inspect_counts_saturation_in_the_region_alone(tmp_path):
+    picture = np.full((40, 80), 99, np.uint8)
+    picture[:10, :20] = 255
+    cv2.imwrite(tmp_path / "a.png", picture)
+    clip = Clip(tmp_path / "a.png", Layout.MOSAIC)
+    regions = Region(0, 0, 20, 20), Region(40, 0, 20, 20), None
+    assert [inspect(clip, region)[0].saturated for region in regions] == [0.5, 0, 1 / 16]
+
+
+def test_a_resumed_bar_ends_full(capsys):
+    assert list(track(range(7, 10), "Training", 10, 7)) == [7, 8, 9]
+    assert "100%" in capsys.readouterr().err
+
+
 def test_bench_times_both_ways(bundle):
     costs = json.loads(output("polaract", "bench", "--model", bundle, "--json"))
     assert costs["ratio"] == pytest.approx(costs["window_ms"] / costs["streamed_ms"])
 
 
-def test_the_demo_prints_predictions_beside_the_truth(tmp_path):
+def test_the_demo_prints_predictions_beside_the_truth_and_offers_your_models(tmp_path, bundle):
+    shutil.copytree(bundle, tmp_path / "models/mine")
     with serving(tmp_path, None, "--demo") as server:
         words = server.process.stdout.readline().split()
-        [demo] = server.http.get("/v1/models").json()["models"]
+        catalog = server.http.get("/v1/models").json()
+    demo, mine = catalog["models"]
+    assert (mine["name"], catalog["folder"]) == ("mine", str(tmp_path / "models"))
     assert words[words.index("true:") + 1] == words[words.index("predicted:") + 1]
     assert (set(demo["labels"]), demo["size"]) == (set(Action), "408x341")
     assert "only the simulated" in demo["description"]

@@ -14,7 +14,7 @@ from polaract.recognizers.loading import load
 from polaract_exporter.calibration import fit_temperature
 from polaract_exporter.recipe import load_recipe
 from polaract_exporter.stpnet import fitting, step
-from polaract_exporter.training import Data, train
+from polaract_exporter.training import Data, doubt_of, train
 from tests.programs import output, refusal
 from tests.samples import FPS, QUICK, SPEEDS, blobs
 
@@ -156,6 +156,14 @@ def test_calibration_finds_a_known_overconfidence():
     honest = 2 * torch.randn(3000, 4, generator=generator)
     targets = torch.multinomial(honest.softmax(1), 1, generator=generator)[:, 0]
     assert fit_temperature(list(3 * honest[:, None]), targets) == pytest.approx(3, rel=0.1)
+
+
+@pytest.mark.parametrize("right, clips", [(1, 3), (2, 3), (3, 3), (6, 10), (9, 10)])
+def test_a_model_too_unsure_for_events_is_called_so(right, clips):
+    logits = torch.tensor([[[3.0, 0]]] * clips)
+    temperature = fit_temperature(list(logits), (torch.arange(clips) >= right).long())
+    sure = float((logits / temperature).softmax(2).max()) >= 0.7
+    assert (doubt_of({"clips": clips, "top1": right / clips}) is None) == sure
 
 
 def test_a_few_right_answers_give_no_certainty():

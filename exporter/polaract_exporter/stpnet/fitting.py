@@ -129,4 +129,3 @@ class Trainer(nn.Module):
         answers = torch.stack([x.softmax(1).mean(0).argmax() for x in logits])
         self.validation_top1.fill_((answers == targets).float().mean())
         self.temperature.fill_(fit_temperature(logits, targets))
-        console.print(f"Validation top-1: {self.validation_top1:.3f} on {len(lessons)} clips")

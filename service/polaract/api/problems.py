@@ -64,6 +64,8 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError(body=bytes()):
+            return problem(415, "send the body as JSON, with Content-Type: application/json")
         case RequestValidationError():
             return problem(422, describe(error.errors()))
         case LimitError():

@@ -26,15 +26,18 @@ class Frame:
     def reduced(self, reduction: Reduction) -> Reduced:
         return reduction(self.pixels(), self.layout, self.cell)
 
-    def saturated_share(self) -> float | None:
-        """The share of values in the top 1/256 of the range. Floats have no known range."""
+    def saturated(self) -> Pixels | None:
+        """Which values are in the top 1/256 of the range. Floats have no known range."""
         pixels = self.pixels()
         if pixels.dtype.kind == "f":
             return None
         # Files rarely say how many of their bits are used: take the least depth that fits.
         used = 8 if pixels.itemsize == 1 else max(int(pixels.max()).bit_length(), 10)
         bits = self.bits or used + used % 2
-        return np.count_nonzero(pixels >= 255 << (bits - 8)) / pixels.size
+        return pixels >= 255 << (bits - 8)
+
+    def saturated_share(self) -> float | None:
+        return None if (full := self.saturated()) is None else np.count_nonzero(full) / full.size
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Costs(BaseModel):
     ratio: float
     capture_ms: float
     cores: int
+    fps: float
     cameras: int
 
 
@@ -83,6 +84,7 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
         precision=recognizer.precision,
         capture_ms=capture_ms,
         cores=usable_cores(),
+        fps=card.fps,
         cameras=cameras_held(streamed_ms / hop, capture_ms, card.fps),
         streamed_ms=streamed_ms,
         window_ms=window_ms,

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.errors import SettingError
-from polaract.polarization.layouts import Layout, Planes
+from polaract.polarization.layouts import Layout, Planes, split
 from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.polarization.views import Box
 
@@ -61,8 +61,10 @@ def inspect(clip: Clip, region: Region | None) -> tuple[Findings, Planes, Box | 
     frames = replace(clip, fps=1000).frames(polarized=True)
     first = next(frames)
     planes, box = first.planes(), region.in_planes(first) if region else None
-    part = planes[:, box[1] : box[3], box[0] : box[2]] if box else planes
-    vector = stokes(part.mean(axis=(1, 2), dtype=np.float64))
+    part = np.s_[:, box[1] : box[3], box[0] : box[2]] if box else np.s_[:, :, :]
+    vector = stokes(planes[part].mean(axis=(1, 2), dtype=np.float64))
+    if (full := first.saturated()) is not None:
+        full = split(full.astype(np.float32), first.layout, first.cell)[part] > 0
     findings = Findings(
         frames=1 + sum(1 for _ in frames),
         width=planes.shape[2],
@@ -70,6 +72,6 @@ def inspect(clip: Clip, region: Region | None) -> tuple[Findings, Planes, Box | 
         layout=first.layout,
         aop=float(aop_degrees(vector)),
         dop=float(dop(vector)),
-        saturated=first.saturated_share(),
+        saturated=None if full is None else float(full.mean()),
     )
     return findings, planes, box

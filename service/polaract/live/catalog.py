@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
+from polaract import SHIPPED_MODELS
 from polaract.config import Config
 from polaract.errors import DeviceError, PolaractError, SettingError
 from polaract.recognizers.bundle import find_bundles
@@ -70,7 +71,7 @@ class Catalog:
                 continue
             self._tried[name] = stamp
             try:
-                models[name] = model = self._load(self._config.models / name)
+                models[name] = model = self._load(self._place(name))
                 about = name, model.device, model.precision, model.card.description
                 log.info("Model %s runs on the %s, in %s. %s", *about)
             except Exception as error:  # Whatever is wrong with one, the others are served.
@@ -91,9 +92,15 @@ class Catalog:
 
     def _stamps(self) -> dict[str, Stamp]:
         """A loaded bundle isn't gone while its folder is there, even without a model.json."""
-        folder = self._config.models
-        names = {*find_bundles(folder), *(name for name in self.models if (folder / name).is_dir())}
-        return {name: _stamp(folder / name) for name in names}
+        names = {*find_bundles(self._config.models)}
+        names |= {"demo"} & {camera.model for camera in self._config.cameras.values()}
+        names |= {name for name in self.models if self._place(name).is_dir()}
+        return {name: _stamp(self._place(name)) for name in names}
+
+    def _place(self, name: str) -> Path:
+        """`demo` is the shipped one, unless the folder has its own."""
+        own = self._config.models / name
+        return SHIPPED_MODELS / name if name == "demo" and not own.exists() else own
 
 
 def _stamp(bundle: Path) -> Stamp:
