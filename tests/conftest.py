@@ -47,7 +47,8 @@ def models(tmp_path_factory, data_set):
     from polaract_exporter.training import Data, train
 
     folder = tmp_path_factory.mktemp("models")
-    recipe = load_recipe("stpnet", [*QUICK, "epochs=40"])
+    # So it is right by a wide margin with any seed, and so with any processor's rounding.
+    recipe = load_recipe("stpnet", [*QUICK, "epochs=80", "augment=false"])
     train(recipe, Data(data_set, fps=FPS, test_subjects=["s0"]), folder / "blobs")
     return folder
 
