@@ -20,7 +20,6 @@ from polaract.cli.options import (
 )
 from polaract.cli.serve import serve
 from polaract.cli.teach import explain, teach
-from polaract.config import read_config
 
 app = command_line("Live action recognition for polarization cameras.")
 
@@ -33,6 +32,7 @@ for command in (serve, teach, classify, evaluate, explain, inspect, cameras):
 def check(config: Annotated[Path, typer.Option(help="The configuration file.")]) -> None:
     """Check a configuration, its models and its files, without opening a camera."""
     from polaract.cli.check import check
+    from polaract.config import read_config
 
     print(*check(read_config(config)), "The configuration is good.", sep="\n")
 

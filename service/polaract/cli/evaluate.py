@@ -11,7 +11,6 @@ from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules
 from polaract.polarization.boxes import parse_zones
-from polaract.progress import console
 from polaract.settings import parse_yaml
 
 DataOption = Annotated[
@@ -48,6 +47,7 @@ def evaluate(
     from polaract.learning.datasets import read_examples
     from polaract.learning.report import as_html, as_text
     from polaract.learning.splits import of_subjects, seen_subjects
+    from polaract.progress import console
     from polaract.recognizers.bundle import read_card
 
     card, pairs = read_card(bundle), [setting.partition("=") for setting in settings or []]

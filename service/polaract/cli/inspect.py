@@ -1,5 +1,6 @@
 """Measuring a clip's first frame, so that a set-up can be checked against a polarizer."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -64,15 +65,16 @@ class Region:
 
 
 def measure(clip: Clip, region: Region | None) -> tuple[Findings, Planes, Box | None]:
-    frames = replace(clip, fps=1000).frames(polarized=True)
-    first = next(frames)
+    clip = replace(clip, fps=1000)
+    with closing(clip.frames(polarized=True)) as frames:
+        first = next(frames)
     planes, box = first.planes(), region.in_planes(first) if region else None
     part = np.s_[:, box[1] : box[3], box[0] : box[2]] if box else np.s_[:, :, :]
     vector = stokes(planes[part].mean(axis=(1, 2), dtype=np.float64))
     if (full := first.saturated()) is not None:
         full = split(full.astype(np.float32), first.layout, first.cell)[part] > 0
     findings = Findings(
-        frames=1 + sum(1 for _ in frames),
+        frames=len(clip.times_s()),
         width=planes.shape[2],
         height=planes.shape[1],
         layout=first.layout,

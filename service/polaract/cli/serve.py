@@ -7,14 +7,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Full, Queue
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from polaract.cli.options import FpsOption, LayoutOption
-from polaract.config import Config, SimulatedSource, demo_config, read_config
 from polaract.errors import SettingError
 from polaract.schemas import Message, PredictionMessage
+
+if TYPE_CHECKING:
+    from polaract.config import Config, SimulatedSource
 
 SOURCE_VARIABLE = "POLARACT_SOURCE"
 
@@ -47,6 +49,7 @@ def serve(
     if source and "://" in source:
         _hide_from_process_list(source)
     from polaract.api import server
+    from polaract.config import Config, SimulatedSource, demo_config, read_config
 
     def read() -> Config:
         if config or source:
@@ -65,7 +68,9 @@ def _given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _one_camera(source: str, model: str | None, options: dict[str, Any]) -> Config:
+def _one_camera(source: str, model: str | None, options: dict[str, Any]) -> "Config":
+    from polaract.config import Config
+
     if "://" in source or Path(source).is_char_device() or source.startswith("/dev/"):
         options = options | {"type": "stream", "url": source}
     elif Path(source).exists():
@@ -86,7 +91,7 @@ def _hide_from_process_list(url: str) -> None:
         os.execve(sys.executable, words, os.environ | {SOURCE_VARIABLE: url})
 
 
-def commentator(source: SimulatedSource) -> Callable[[Message], None]:
+def commentator(source: "SimulatedSource") -> Callable[[Message], None]:
     """Returns a listener that prints a simulated camera's predictions beside the truth."""
     from rich.console import Console
 
