@@ -18,6 +18,14 @@ from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduction, Size
 
 
+@pytest.mark.parametrize("first", [0, 1, 4, 9, 13])
+def test_a_take_has_the_same_length_whenever_it_starts(first, tmp_path):
+    take = Take(Record(tmp_path / "take.mkv", 0.5, 20, Size(8, 8)))
+    for index in range(first, first + 15):
+        take.update(Frame(index, index / 20, lambda: np.ones((8, 8, 4), "u1"), Layout.ANGLES))
+    assert take.recorder.done.result(10).frames == 11
+
+
 @given(st.integers(1, 6), st.lists(st.integers(0, 8), max_size=40))
 def test_the_ring_gives_a_frame_whole_or_not_at_all(slots, lags):
     reader = Ring((4, 1, 2), slots)

@@ -38,7 +38,7 @@ def test_zones_have_their_own_everything_and_change_without_restarting_capture(t
         assert series in server.http.get("/metrics").text
         order = {"label": "x", "seconds": 0.5, "zone": "r"}
         made = server.http.post("/v1/cameras/a/recordings", json=order).json()
-        assert (made["width"], made["frames"]) in [(32, 11), (32, 12)]  # At the model's 20 fps.
+        assert (made["width"], made["frames"]) == (32, 11)  # At the model's 20 fps.
 
         [worker] = server.workers()
         zones = {"r": HALVES["r"], "new": HALVES["l"] | {"model": "other"}}

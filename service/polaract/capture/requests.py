@@ -21,6 +21,8 @@ from polaract.pipeline.zones import cropped
 from polaract.polarization.layouts import Layout, Planes
 from polaract.polarization.reduce import Size, within
 
+_ROUNDING_S = 0.001  # Without it, rounding would decide whether a take gets one more frame.
+
 
 def recorded_planes(frame: Frame, size: Size) -> Planes:
     """Returns the frame as it goes into a recording: one plane of plain video, or else four."""
@@ -58,7 +60,7 @@ class Take:
                 self._first_s, self._last_s = min(self._first_s, picked.time_s), picked.time_s
                 planes = recorded_planes(cropped(picked, self.request.zone), self.request.size)
                 self.recorder.add(picked.time_s, planes)
-        if frame.time_s - self._first_s >= self.request.seconds:
+        if frame.time_s - self._first_s >= self.request.seconds - _ROUNDING_S:
             self._ended = True
             self.recorder.finish()
 
