@@ -27,6 +27,10 @@ def test_importing_loads_nothing_and_every_name_is_there():
     assert not hasattr(polaract, "split")
 
 
+def test_one_cell_is_a_mosaic():
+    assert polaract.split_angles([[90, 45], [135, 0]]).tolist() == [[[0]], [[45]], [[90]], [[135]]]
+
+
 def test_a_mosaic_gives_what_polanalyser_gives():
     planes = np.random.default_rng(0).integers(500, 4000, (4, 20, 30)).astype(np.uint16)
     picture = mosaic(planes)

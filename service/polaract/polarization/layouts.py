@@ -59,7 +59,8 @@ def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
         raise ClipError(f"the picture has four planes, so its layout is angles and not {layout}")
 
     picture, rows, columns = grey(pixels), height // 2, width // 2
-    if min(rows, columns) < 2 or (layout is Layout.QUAD and (height % 2 or width % 2)):
+    fewest = 2 if layout is Layout.COLOR_MOSAIC else 1  # A colour cell is 2x2 of these cells.
+    if min(rows, columns) < fewest or (layout is Layout.QUAD and (height % 2 or width % 2)):
         raise ClipError(f"a picture of {width}x{height} can't be split as {layout}")
     corners = [divmod(cell.index(angle), 2) for angle in ANGLES]
     if layout is Layout.QUAD:
