@@ -40,6 +40,11 @@ from polaract.schemas import RESERVED_LABELS, EventMessage
 from polaract.storage.data_folder import DataFolder
 
 TRASH_KEPT_S = 86400
+_EVENT_STEM = "event_{key}"
+
+
+def _event_file(key: str) -> str:
+    return f"{_EVENT_STEM.format(key=key)}.mkv"
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class StoredRecording:
     @property
     def event_key(self) -> str | None:
         """The key of the event whose clip it is."""
-        return found[1] if (found := re.fullmatch(r"event_(\w+)", self.path.stem)) else None
+        found = re.fullmatch(_EVENT_STEM.format(key=r"(\w+)"), self.path.stem)
+        return found[1] if found else None
 
     @property
     def clip(self) -> Clip:
@@ -164,7 +170,9 @@ class RecordingStore:
         """An event's clip lies among the recordings once the event has been corrected."""
         if (clip := self._data.event_clip(event.key)).exists():
             return clip
-        return next(self.folder.glob(f"*/event_{event.key}.mkv"), None) if event.corrected else None
+        return (
+            next(self.folder.glob(f"*/{_event_file(event.key)}"), None) if event.corrected else None
+        )
 
     def keep_event_clip(self, clip: Path, key: str, label: str, notes: Notes) -> None:
         """One that has been kept before stays as it was trimmed."""
@@ -173,7 +181,7 @@ class RecordingStore:
                 kept = self.at(clip)
                 self.save(kept, label, relabelled(kept, label, notes.marks))
             else:
-                self._move(clip, self._folder_for(label) / f"event_{key}.mkv", notes)
+                self._move(clip, self._folder_for(label) / _event_file(key), notes)
 
     def _folders(self) -> list[Path]:
         return sorted(p for p in self.folder.iterdir() if p.is_dir() and not is_clutter(p.name))
