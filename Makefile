@@ -9,8 +9,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 demo: install
 	@$(BIN)/polaract serve --demo $(ARGS)
 
+# Three workers fill two cores, since many tests wait for a camera. The tests start hundreds of
+# programs, and each would compile all that it imports if Python could keep no bytecode.
 test: install-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	  $(BIN)/pytest --numprocesses 3 --no-loadscope-reorder $(ARGS)
 
 # It needs root, mmdebstrap and buildah, but no container engine and no image registry.
 image-test:
