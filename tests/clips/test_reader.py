@@ -1,6 +1,8 @@
 import csv
 import subprocess
 import sys
+import threading
+from contextlib import closing
 
 import av
 import numpy as np
@@ -43,6 +45,53 @@ def test_a_bad_file_is_named_with_its_cause(fault, tmp_path):
     (tmp_path / "bad").write_bytes(content(tmp_path))
     with pytest.raises(ClipError, match=f"bad: .*{words}"):
         read(tmp_path / "bad", "mosaic", FPS)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt"), [("a.mp4", "libx264", "yuv420p"), ("a.mkv", "ffv1", "gray")]
+)
+def test_reading_ahead_gives_the_same_frames_and_faults(name, codec, pix_fmt, tmp_path):
+    def outcome(read_ahead):
+        seen = []
+        try:
+            for frame in Clip(path, read_ahead=read_ahead).frames(polarized=False):
+                seen.append((frame.time_s, frame.lossy, frame.pixels().tobytes()))
+        except ClipError as error:
+            seen.append(str(error))
+        return seen
+
+    path = write_video(tmp_path / name, CLIP[:16, 0].repeat(10, 1).repeat(10, 2), codec, pix_fmt)
+    threads, whole = threading.active_count(), path.read_bytes()
+    assert len(outcome(True)) == 16
+    assert outcome(True) == outcome(False)
+
+    with closing(Clip(path, read_ahead=True).frames(polarized=False)) as frames:
+        next(frames), next(frames)
+        assert threading.active_count() == threads + 1
+    assert threading.active_count() == threads
+
+    with av.open(path) as container:
+        late = list(container.demux(video=0))[-4].pos
+    # Among the last frames, where FFmpeg's own threads lose the error.
+    damaged = whole[:late] + b"\xff" * 8 + whole[late + 8 :] if codec != "ffv1" else whole[:late]
+    path.write_bytes(damaged)
+    assert "truncated" in outcome(True)[-1]
+    assert outcome(True) == outcome(False)
+
+
+@pytest.mark.parametrize(("kind", "length"), [("model", 20), ("taught", 35)])
+def test_a_short_clip_is_read_once(kind, length, request, tmp_path, monkeypatch):
+    def frames():
+        passes.append(None)
+        return Clip(tmp_path / "clip.npy", fps=FPS).frames(polarized=True)
+
+    model, passes = request.getfixturevalue(kind), []
+    np.save(tmp_path / "clip.npy", CLIP[:length])
+    answer = classify("m", model, frames, zones={"left": (0, 0, 0.7, 1)})
+    assert len(passes) == 1
+    monkeypatch.setattr("polaract.pipeline.classify._MOST_KEPT_BYTES", 0)
+    assert classify("m", model, frames, zones={"left": (0, 0, 0.7, 1)}) == answer
+    assert len(passes) > 2
 
 
 def test_nothing_is_guessed(tmp_path):

@@ -63,6 +63,7 @@ class Hints:
     limits: Limits
     layout: Layout | None
     plain: bool  # Plain video may be turned and scaled, which would spoil polarization.
+    read_ahead: bool
     fps: float | None
     axes: str | None
     series: str | None

@@ -34,6 +34,8 @@ class Clip:
     mask: Path | None = None  # A clip of as many frames, black where there is background.
     fallback_fps: float | None = None  # For a file without timestamps.
     thorough: bool = True  # Whether frames that nothing uses are decoded too, to find faults.
+    # Whether another thread decodes a video's next frames while the caller works on this one.
+    read_ahead: bool = field(default=False, repr=False, compare=False)
     # `ClipOptions` describes the rest.
     axes: str | None = None
     series: str | None = None
@@ -64,7 +66,7 @@ class Clip:
     def hints(self, *, polarized: bool) -> Hints:
         plain = self.layout is Layout.INTENSITY or not (self.layout or polarized)
         told = {name: getattr(self, name) for name in OPTIONS if name != "cell"}
-        return Hints(limits=self.limits, plain=plain, **told)
+        return Hints(limits=self.limits, plain=plain, read_ahead=self.read_ahead, **told)
 
     def _read(self, hints: Hints) -> Iterator[Stored]:
         return read_path(self.path, hints)

@@ -1,9 +1,12 @@
 """Videos, through FFmpeg, in one pass over the file."""
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 import av
@@ -21,6 +24,9 @@ _BARE_STREAMS = ("h264", "hevc", "mpegvideo", "m4v")  # Only the codec's header 
 _UNTIMED = ("ser", "mjpeg")  # FFmpeg would make up 25 fps.
 _NO_RATE = 7919  # Given as a bare stream's default, so that it shows when the header has none.
 _BUNCH_FRAMES, _BUNCH_STEP_S = 6, 0.00105
+_FFV1_SLICES = 4
+_MOST_FRAMES_AHEAD, _MOST_BYTES_AHEAD = 12, 20_000_000
+_SMALL_FRAME_BYTES = 50_000  # Such a frame is decoded faster than it is handed between threads.
 
 
 def read_video_or_picture(file: IO[bytes], kind: str, hints: Hints) -> Iterator[Stored]:
@@ -28,19 +34,52 @@ def read_video_or_picture(file: IO[bytes], kind: str, hints: Hints) -> Iterator[
     # Motion JPEG is one JPEG after another. So is a phone's photo with extras, but that says MPF.
     moving = kind == "mjpeg" and b"\xff\xd9\xff\xd8" in content and b"MPF\0" not in content[:99999]
     if kind in formats.VIDEOS or moving:
-        return _read_video(file, kind, hints)
+        frames = _read_video(file, kind, hints)
+        return _read_ahead(frames) if hints.read_ahead else frames
     pixels = once(partial(read_picture, content, kind, hints))
     return iter([Stored(pixels, lossy=is_lossy(content, kind), colour=True)])
 
 
-def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Iterator[Stored]:
-    lossy = _is_lossy(file, demuxer, hints.limits)
+def _read_ahead(frames: Generator[Stored]) -> Iterator[Stored]:
+    """Decodes the next frames in another thread, while the caller works on this one.
+
+    FFmpeg's own frame threads would be simpler, but they end some damaged videos without an error.
+    """
+    if (first := next(frames, None)) is None:
+        return
+    pixels = first.pixels()
+    yield replace(first, pixels=lambda: pixels)
+    if pixels.nbytes <= _SMALL_FRAME_BYTES:
+        yield from frames
+        return
+    count = min(_MOST_BYTES_AHEAD // pixels.nbytes + 1, _MOST_FRAMES_AHEAD)
+    decoder, decode_next = ThreadPoolExecutor(1, "decoder"), lambda: next(frames, None)
+    try:
+        coming = deque(decoder.submit(decode_next) for _ in range(count))
+        while frame := coming.popleft().result():
+            coming.append(decoder.submit(decode_next))
+            yield frame
+    finally:
+        decoder.shutdown(cancel_futures=True)
+        frames.close()
+
+
+def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored]:
     with _open(file, demuxer, hints.limits) as container:
         stream = video_stream(container, hints.limits)
         layout, cell = read_tags(container.metadata)
-        frames = _decoded(_packets(container, stream, demuxer, hints.limits), stream)
+        if hints.read_ahead and stream.codec_context.name == "ffv1":
+            # Other codecs hide some damage when their slices are decoded in threads.
+            stream.codec_context.thread_type = "SLICE"
+            stream.codec_context.thread_count = _FFV1_SLICES
+        if _shows_loss_in_frames(stream):
+            stream.codec_context.options |= {"export_side_data": "venc_params"}
+        packets = _packets(container, stream, demuxer, hints.limits)
+        head = list(islice(packets, 1))
+        frames = _decoded(chain(head, packets), stream)
         if (first := next(frames, None)) is None:
             return
+        lossy = _is_lossy(stream, head[0], first)
         convert = Converter(first, hints.plain, hints.color_range)
         if not (hints.plain or hints.color_range):
             _check_range_is_known(first, stream, convert, lossy)
@@ -185,20 +224,21 @@ def _clock(stream: av.VideoStream, demuxer: str) -> Clock | None:
     return Clock(tick_s, 1 / float(rate), decoding_order=demuxer == "avi")
 
 
-def _is_lossy(file: IO[bytes], demuxer: str, limits: Limits) -> bool:
-    """Some codecs have a lossless mode, which their first frame shows."""
-    with _open(file, demuxer, limits) as container:
-        stream = video_stream(container, limits)
-        codec = stream.codec_context
-        if codec.name == "hevc":
-            settings = (codec.extradata or b"") + bytes(next(container.demux(stream)))[:4096]
-            return b" lossless " not in settings
-        if codec.name == "vp9" or stream.profile in ("High 4:4:4 Predictive", "High 4:4:4 Intra"):
-            codec.options |= {"export_side_data": "venc_params"}
-            for frame in container.decode(stream):
-                coding = frame.side_data.get("VIDEO_ENC_PARAMS")
-                return coding is None or bool(coding.qp)
-        return codec.codec.lossy and codec.name != "jpegls"
+def _shows_loss_in_frames(stream: av.VideoStream) -> bool:
+    """Whether the codec has a lossless mode, which shows as a quantizer of 0."""
+    lossless_profile = stream.profile in ("High 4:4:4 Predictive", "High 4:4:4 Intra")
+    return lossless_profile or stream.codec_context.name == "vp9"
+
+
+def _is_lossy(stream: av.VideoStream, packet: "av.Packet[Any]", frame: av.VideoFrame) -> bool:
+    """Takes the video's first packet and its first frame."""
+    codec = stream.codec_context
+    if codec.name == "hevc":
+        return b" lossless " not in (codec.extradata or b"") + bytes(packet)[:4096]
+    if _shows_loss_in_frames(stream):
+        coding = frame.side_data.get("VIDEO_ENC_PARAMS")
+        return coding is None or bool(coding.qp)
+    return codec.codec.lossy and codec.name != "jpegls"
 
 
 def _check_range_is_known(

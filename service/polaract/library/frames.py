@@ -28,7 +28,7 @@ def read_frames(
     `layout`, such as "mosaic" or "intensity", and one without timestamps needs `fps`.
     """
     with naming_arguments():
-        for frame in clip_of(clip, options).frames(polarized=True):
+        for frame in replace(clip_of(clip, options), read_ahead=True).frames(polarized=True):
             yield np.array(frame.planes(), order="C"), frame.time_s
 
 

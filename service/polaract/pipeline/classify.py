@@ -13,7 +13,7 @@ from polaract.clips.sampling import centre_indices, even_indices, sample
 from polaract.errors import ClipError
 from polaract.pipeline.detector import ACTION_ENDED
 from polaract.pipeline.picture_check import Fault
-from polaract.pipeline.pipeline import Pipeline, Rules, ZonePipeline
+from polaract.pipeline.pipeline import Pipeline, Result, Rules, ZonePipeline
 from polaract.pipeline.zones import MISSING_FRAMES, Box, cropped
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced
@@ -33,6 +33,7 @@ Frames: TypeAlias = Callable[[], Iterable[Frame]]
 """Reads a clip from its start."""
 
 _NEAR_START_S = 0.7
+_MOST_KEPT_BYTES = 32_000_000  # For all zones together.
 _LOSSY = (
     "the clip's lossy compression distorts polarization, so the answer can't be trusted; "
     "save it without loss"
@@ -48,6 +49,28 @@ class ReadsWholeClips(Protocol):
     def predict_clip(self, frames: Iterable[Reduced]) -> Prediction: ...
 
 
+class _ClipZone(ZonePipeline):
+    """Keeps a short clip's reduced frames for its answer, so that the clip is decoded once."""
+
+    def __init__(self, zone: ZonePipeline, name: str | None, room_bytes: int) -> None:
+        super().__init__(zone.model, zone.rules, name)
+        self._kept, self._room_bytes = list[Reduced](), room_bytes
+
+    def update(
+        self, frame: Reduced, index: int, time_s: float, predict: bool = True, pad: bool = True
+    ) -> list[Result]:
+        self._room_bytes -= frame.nbytes
+        self._kept.append(frame)
+        if self._room_bytes < 0:
+            self._kept.clear()
+        return super().update(frame, index, time_s, predict, pad)
+
+    @property
+    def whole_clip(self) -> list[Reduced]:
+        """Its frames at the model's rate. It is empty if they were too many, or had a gap."""
+        return self._kept if len(self.gaps) == 1 else []
+
+
 def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:
     """`masked` says that the clip's background is black already."""
     if card.mask == "supplied" and not (masked or clip.mask):
@@ -55,7 +78,7 @@ def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:
             f"{clip.name or clip.path}: this model was trained on masked frames; "
             "give the clip's mask, or say `masked` if its background is black already"
         )
-    source = clip if card.mask == "supplied" else replace(clip, mask=None)
+    source = replace(clip, mask=clip.mask if card.mask == "supplied" else None, read_ahead=True)
     return lambda: source.frames(polarized=card.polarized)
 
 
@@ -69,6 +92,9 @@ def classify(
 ) -> Classification:
     """With zones, the label is that of the zone in which an action is surest."""
     pipeline, warnings = Pipeline(model, zones, rules, check_picture), dict[str, None]()
+    room_bytes = _MOST_KEPT_BYTES // len(pipeline.zones)
+    clip_zones = {key: _ClipZone(zone, key, room_bytes) for key, zone in pipeline.zones.items()}
+    pipeline.zones.update(clip_zones)
 
     def noting_loss() -> Iterator[Frame]:
         for frame in frames():
@@ -85,7 +111,7 @@ def classify(
     events.sort(key=lambda event: event.start_s)
 
     answers = []
-    for zone_name, zone in pipeline.zones.items():
+    for zone_name, zone in clip_zones.items():
         box = Box.of(zones[zone_name]) if zones and zone_name else None
         own = [prediction for prediction in timeline if prediction.zone == zone_name]
         answer = _zone_answer(zone, own, [e for e in events if e.zone == zone_name], frames, box)
@@ -103,7 +129,7 @@ def classify(
 
 
 def _zone_answer(
-    zone: ZonePipeline,
+    zone: _ClipZone,
     timeline: list[Prediction],
     events: list[Event],
     frames: Frames,
@@ -114,8 +140,10 @@ def _zone_answer(
         return _unclassified(zone)
     model, length_s = zone.model, timeline[-1].end_s - timeline[0].start_s if timeline else 0
     if isinstance(model, ReadsWholeClips) and length_s <= model.longest_clip_s:
-        picked = sample(frames(), card.fps)
-        return model.predict_clip(cropped(x, box).reduced(card.reduction) for x in picked)
+        return model.predict_clip(
+            zone.whole_clip
+            or (cropped(x, box).reduced(card.reduction) for x in sample(frames(), card.fps))
+        )
     if timeline and card.sampling == "sliding":
         answer = mean_of(timeline)
     else:
@@ -124,8 +152,12 @@ def _zone_answer(
             within = takewhile(lambda frame: frame.time_s <= end_s, frames())
             return (cropped(frame, box) for frame in within if frame.time_s >= start_s)
 
+        if (kept := zone.whole_clip) and card.sampling != "even":
+            window = [kept[position] for position in centre_indices(len(kept), card.frames)]
+        else:
+            window = [planes for _, planes in one_window(card, longest_run)]
         stream = zone.model.stream()
-        for _, planes in one_window(card, longest_run):
+        for planes in window:
             stream.update(planes)
         answer = stream.predict()
     if answer.label not in RESERVED_LABELS or not events:
