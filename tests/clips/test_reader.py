@@ -94,6 +94,22 @@ def test_a_short_clip_is_read_once(kind, length, request, tmp_path, monkeypatch)
     assert len(passes) > 2
 
 
+@pytest.mark.parametrize("raw", [False, True])
+def test_large_frames_are_mapped_and_outlast_their_reader(raw, tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (6, 1000, 1002), np.uint8)
+    path = tmp_path / ("clip.raw" if raw else "clip.npy")
+    pictures.tofile(path) if raw else np.save(path, pictures)
+    told = {"frame_size": (1002, 1000), "pixel_format": "Mono8"} if raw else {"axes": "THW"}
+    clip = Clip(path, Layout.MOSAIC, FPS, **told)
+    frames = list(clip.frames(polarized=True))
+    assert np.array_equal([frame.pixels()[..., 0] for frame in frames], pictures)
+
+    next(coming := clip.frames(polarized=True))
+    path.write_bytes(b"")
+    with pytest.raises(ClipError, match="truncated while it was read"):
+        next(coming)
+
+
 def test_nothing_is_guessed(tmp_path):
     path, _ = forms.array(mosaic)(tmp_path, CLIP)
     with pytest.raises(ClipError, match="give layout"):

@@ -2,6 +2,7 @@
 
 import io
 import math
+import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -19,6 +20,7 @@ from polaract.polarization.pixel_formats import PixelFormat, pixel_format
 
 _BLOCK_BYTES = MAX_BYTES_AT_ONCE // 2
 _SAMPLE_SLICES = 16
+_MAPPED_FROM_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,29 @@ def _pixels(values: NDArray[Any]) -> Pixels:
     return values.astype(np.uint8 if values.dtype == bool else values.dtype.name, copy=False)
 
 
+def _byte_reader(file: IO[bytes], frame_bytes: int) -> Callable[[int, int], bytes | memoryview]:
+    """Returns a function that gives so many bytes from an offset.
+
+    A file of large frames is mapped, so that none is copied and an unused one is never read.
+    """
+
+    def copied(start: int, count: int) -> bytes:
+        file.seek(start)
+        return file.read(count)
+
+    def viewed(start: int, count: int) -> memoryview:
+        if mapped.size() < len(mapped):
+            raise ClipError("it was truncated while it was read")
+        behind = max(start - 3 * count, 0) // mmap.PAGESIZE * mmap.PAGESIZE
+        mapped.madvise(mmap.MADV_DONTNEED, behind, start - behind)  # Else they'd stay resident.
+        return memoryview(mapped)[start : start + count]
+
+    if frame_bytes < _MAPPED_FROM_BYTES or not isinstance(file, io.BufferedReader):
+        return copied
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return viewed
+
+
 def open_npy(file: IO[bytes], size_bytes: int) -> Array:
     npy = np.lib.format
     major, _ = npy.read_magic(file)
@@ -108,12 +133,13 @@ def open_npy(file: IO[bytes], size_bytes: int) -> Array:
     offset = npy.MAGIC_LEN + head.tell()
     order: Any = "F" if fortran else "C"
     slowest = len(shape) - 1 if fortran else 0
+    slice_bytes = math.prod(shape[:slowest] + shape[slowest + 1 :]) * dtype.itemsize
+    read_bytes = _byte_reader(file, slice_bytes)
 
     def run(start: int, stop: int) -> NDArray[Any]:
         """Slices that lie one after another in the file."""
-        slice_bytes = array.bytes // shape[slowest]
-        file.seek(offset + start * slice_bytes)
-        values = np.frombuffer(file.read((stop - start) * slice_bytes), dtype)
+        content = read_bytes(offset + start * slice_bytes, (stop - start) * slice_bytes)
+        values = np.frombuffer(content, dtype)
         return values.reshape((*shape[:slowest], -1, *shape[slowest + 1 :]), order=order)
 
     whole = cache(lambda: run(0, shape[slowest]))
@@ -179,8 +205,8 @@ class Raw:
             )
         hints.limits.check_length(count)
         layout = hints.layout or self.format.layout
-        for _ in range(count):
-            pixels = partial(
-                self.format.unpack, file.read(self.frame_bytes), self.width, self.height
-            )
+        read_bytes = _byte_reader(file, self.frame_bytes)
+        for start in range(0, size_bytes, self.frame_bytes):
+            content = read_bytes(start, self.frame_bytes)
+            pixels = partial(self.format.unpack, content, self.width, self.height)
             yield Stored(pixels, layout=layout, decoded=True)

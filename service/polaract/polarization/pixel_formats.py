@@ -34,7 +34,7 @@ class PixelFormat:
         return int(self.depth[:2])
 
     def unpack(
-        self, payload: bytes | bytearray, width: int, height: int, padding_x: int = 0
+        self, payload: bytes | bytearray | memoryview, width: int, height: int, padding_x: int = 0
     ) -> Pixels:
         channels = 4 if self.layout is Layout.ANGLES else 1
         stored_bits, decode = _PACKINGS[self.depth]
