@@ -18,14 +18,17 @@ from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.learning.datasets import read_examples
+from polaract.learning.describing import Describers
 from polaract.learning.examples import Recording
 from polaract.learning.teaching import TeachOptions, teach
-from polaract.learning.teaching.footage import describe
+from polaract.learning.teaching.footage import Encoder, FootageCache
+from polaract.learning.teaching.pretrained import Pretrained
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduction
 from polaract.recognizers.loading import load
 from polaract.recognizers.taught import features
 from polaract.recognizers.taught.motion import SIZE
+from polaract.recognizers.taught.network import NETWORK_GRAPH
 
 DRAWS = 21  # They take the folds in turn.
 FOLDS = {
@@ -58,18 +61,23 @@ class Spoilt(Clip):
             yield Frame(frame.index, frame.time_s, pixels, Layout.INTENSITY)
 
 
-def taught(examples, **options):
+def taught(examples, network=None, **options):
     with tempfile.TemporaryDirectory() as folder:
-        teach(examples, Path(folder) / "model", TeachOptions(**options))
+        teach(examples, Path(folder) / "model", TeachOptions(**options), network=network)
         return load(Path(folder) / "model")
 
 
 def answers(model, examples):
     """Each clip's true label and prediction: what `classify` gives, from cached descriptors."""
     found = []
-    for each in describe(examples, model.card.fps, spoil=False):
+    part = model.card.parts.get(NETWORK_GRAPH)
+    pretrained = part and Pretrained(part["source"], None, model.network, part["sha256"])
+    with Describers(1) as describers:
+        cache = FootageCache(model.card.fps, describers, pretrained)
+        footage = cache.describe(examples, spoil=False)
+    for each in footage:
         clip = features.ClipSum()
-        clip.add(features.encode(model.encoder, each.places(0, len(each))), each.motion)
+        clip.add(Encoder(model.encoder, model.network).vectors(each, 0, len(each)), each.motion)
         found.append((each.examples[0].label, model.predicted(model.clip_head, clip.vectors())))
     return found
 

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from polaract.cli.app import app
 from polaract.errors import BundleError, SettingError
 from polaract.learning.datasets import read_examples
+from polaract.learning.describing import Describers
 from polaract.learning.evaluation import evaluate
 from polaract.learning.teaching import TeachOptions, footage, graphs, samples, teach
 from polaract.learning.teaching.unknown import Calibration
@@ -67,15 +68,18 @@ def test_a_model_from_cut_clips_finds_events_in_a_zone(taught):
         assert (event.start_s, event.end_s) == pytest.approx((start_s, end_s), abs=0.4)
 
 
-def test_the_stream_gives_what_teaching_computed_in_chunks(taught, monkeypatch):
+def test_the_stream_gives_what_teaching_computed_in_chunks_and_other_processes(taught, monkeypatch):
     monkeypatch.setattr(samples, "_CHUNK_FRAMES", 7)
     values, _ = recording(["up"], 203, pause=5)
-    [clean] = footage.describe([ArrayClip.of(values, FPS).example("up")], FPS, spoil=False)
+    monkeypatch.setattr(footage, "_RUN_FRAMES", 6)
+    with Describers(2) as describers:
+        example = ArrayClip.of(values, FPS).example("up")
+        [clean] = footage.FootageCache(FPS, describers).describe([example], spoil=False)
     weights = features.window_weights(taught.method.windows)
     span = weights.shape[1]
     wanted = [
         taught.predicted(taught.window_head, features.pooled(weights, window)).scores
-        for _, vectors in samples.chunks(clean, taught.encoder, span)
+        for _, vectors in samples.chunks(clean, footage.Encoder(taught.encoder), span)
         for window in (vectors[at : at + span] for at in range(len(vectors) - span + 1))
     ]
     stream = taught.stream()
@@ -107,8 +111,10 @@ def test_the_evidence_lies_where_and_when_the_square_moves(taught_bundle, taught
 def test_a_wrong_label_is_named_and_only_new_examples_are_described(
     taught_bundle, tmp_path, monkeypatch
 ):
-    written, write = [], footage._write
-    monkeypatch.setattr(footage, "_write", lambda *given: written.append(write(*given)))
+    written, write = [], footage.FootageCache._write
+    monkeypatch.setattr(
+        footage.FootageCache, "_write", lambda *given: written.append(write(*given))
+    )
     wrong = replace(clips(["up"], 1, 300)[0], label="left")
     shares = []
     examples = [*clips(["left", "right", "up"], 5), wrong]

@@ -31,6 +31,9 @@ class TeachOrder(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     cameras: list[str] = Field(default=[], description="To switch to the model once it is loaded")
+    features: str | None = Field(
+        default=None, description="The name of a trained STP-Net, on whose features to teach"
+    )
 
 
 class Teaching(BaseModel):
@@ -61,16 +64,22 @@ def teaching_routes(service: Service, teacher: Teacher) -> APIRouter:
     @router.post("/models/{name}/teach", status_code=202)
     def teach(name: ModelName, order: TeachOrder | None = None) -> Job:
         """Teach from the recordings, in the background. `GET /v1/teaching` follows it."""
-        from polaract.learning.teaching import TeachOptions  # It would slow each start by a third.
+        # These would slow each start by a third.
+        from polaract.learning.teaching import TeachOptions, check_network
 
         order = order or TeachOrder()
         options = TeachOptions.checked(order.model_extra, "the options")
         for id in order.cameras:
             named(service.cameras, id, "camera")
+        network = None
+        if order.features is not None:
+            card = named(service.registry.models, order.features, "model").card
+            check_network(order.features, card)
+            network = service.registry.place_of(order.features)
         labels = {label for each in store.listing() for label in each.example_labels}
         if labels <= set(RESERVED_LABELS) and not find_manifest(store.folder):
             raise SettingError("there is no example of an action yet; record and mark some first")
-        return teacher.start(name, options.model_dump(), order.cameras)
+        return teacher.start(name, options.model_dump(), order.cameras, network)
 
     @router.get("/teaching")
     async def get_teaching() -> Teaching:

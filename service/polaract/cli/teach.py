@@ -26,6 +26,10 @@ def teach(
     options: ClipOptions,
     zones: ZoneOption = None,
     test_subjects: SubjectsOption = "",
+    features: Annotated[
+        Path | None,
+        typer.Option(metavar="BUNDLE", help="A trained STP-Net, on whose features to teach."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -45,7 +49,7 @@ def teach(
     chosen = teaching.TeachOptions.checked(subjects | given, "--set")
     check_destination(out)
     examples = read_examples(data, zones=parse_zones(zones or []), options=options)
-    card = teaching.teach(examples, out, chosen)
+    card = teaching.teach(examples, out, chosen, network=features)
     if as_json:
         print(card.model_dump_json())
         return

@@ -25,7 +25,7 @@ from polaract.learning.datasets import read_examples
 from polaract.learning.manifest import Row
 from polaract.learning.spans import examples_of
 from polaract.library.clips import ArrayClip, clip_options, naming_arguments, path_of
-from polaract.library.models import Model
+from polaract.library.models import Model, load_model
 from polaract.polarization.boxes import Box
 
 
@@ -51,6 +51,7 @@ def teach(
     data: AnyPath | Examples,
     out: AnyPath | None = None,
     *,
+    features: AnyPath | Model | None = None,
     zones: Boxes | None = None,
     test_subjects: Sequence[str] = (),
     mirror: bool | None = None,
@@ -64,6 +65,7 @@ def teach(
 
     `data` is a folder of `<label>/<clip>`, a manifest, a dictionary that gives each label a list of
     clips, or a list of `Example`s. `fps` is the rate of the clips that have no timestamps.
+    `features` is a trained STP-Net, or its bundle, on whose features to teach.
 
     `mirror` says that a mirror image shows the same action. `polarization=False` reads intensity
     alone. `keep` is the share of taught clips that aren't to be `unknown`. `model_fps` overrides
@@ -79,6 +81,8 @@ def teach(
     teaching.TeachOptions.checked({"fps": model_fps}, "model_fps")
     chosen = teaching.TeachOptions.checked(given | {"fps": model_fps}, "the arguments")
     boxes = checked_boxes(zones)
+    if features is not None and not isinstance(features, Model):
+        features = load_model(features, "cpu")
     if isinstance(data, str | os.PathLike):
         examples = read_examples(path_of(data), zones=boxes, options=clip_options(options))
     else:
@@ -87,7 +91,9 @@ def teach(
         if out is None:  # The bundle lasts as long as the model, which may yet be saved.
             cleanup.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="polaract-"))
             out = Path(folder) / "taught"
-        teaching.teach(examples, path_of(out), chosen, progress)
+        teaching.teach(
+            examples, path_of(out), chosen, progress, features.path if features else None
+        )
         model = Model(path_of(out))
         weakref.finalize(model, cleanup.pop_all().close)
     return model

@@ -61,8 +61,14 @@ class Teacher:
     def has_previous(self, name: str) -> bool:
         return (self._service.config.models / PREVIOUS / name / CARD).is_file()
 
-    def start(self, name: str, options: dict[str, Any], cameras: list[str]) -> Job:
-        """`name` must be a plain file name. The cameras get the model once it is loaded."""
+    def start(
+        self, name: str, options: dict[str, Any], cameras: list[str], network: Path | None = None
+    ) -> Job:
+        """`name` must be a plain file name. The cameras get the model once it is loaded.
+
+        `network` is the bundle on whose features to teach.
+        """
+        order = {"options": options, "network": network and str(network)}
         with self._lock:
             self._check_idle()
             self._check_replaceable(self._service.registry.place_of(name))
@@ -75,7 +81,7 @@ class Teacher:
                 env=cache | dict(os.environ) | _ONE_THREAD,
             )
             self.job, self._cancelled = Job(model=name), False
-            arguments = self.job, self._process, options, cameras
+            arguments = self.job, self._process, order, cameras
             self._thread = threading.Thread(target=self._run, args=arguments, name="teaching")
             self._thread.start()
             return self.job
@@ -117,12 +123,12 @@ class Teacher:
             raise SettingError(f"the models folder {bundle.parent} can't be written to")
 
     def _run(
-        self, job: Job, process: subprocess.Popen[str], options: dict[str, Any], cameras: list[str]
+        self, job: Job, process: subprocess.Popen[str], order: dict[str, Any], cameras: list[str]
     ) -> None:
         state: State = "failed"
         try:
             with process:
-                self._follow(job, process, options)
+                self._follow(job, process, order)
             if not self._cancelled:
                 job.stage = "Loading the model"
                 self._install(job, cameras)
@@ -138,10 +144,10 @@ class Teacher:
     def _data(self) -> Path:
         return self._service.recordings.folder
 
-    def _follow(self, job: Job, process: subprocess.Popen[str], options: dict[str, Any]) -> None:
+    def _follow(self, job: Job, process: subprocess.Popen[str], order: dict[str, Any]) -> None:
         assert process.stdin and process.stdout
-        order = {"data": str(self._data()), "out": str(self._workshop / "new"), "options": options}
-        print(json.dumps(order), file=process.stdin, flush=True)
+        places = {"data": str(self._data()), "out": str(self._workshop / "new")}
+        print(json.dumps(order | places), file=process.stdin, flush=True)
         for news in map(json.loads, process.stdout):
             if "error" in news:
                 raise SettingError(news["error"])
@@ -212,7 +218,8 @@ def _teach_as_ordered() -> None:
         try:
             examples = read_examples(Path(order["data"]))
             files = [example.clip.path for example in examples if example.clip.path.exists()]
-            teach(examples, Path(order["out"]), TeachOptions(**order["options"]), tell)
+            network = Path(order["network"]) if order["network"] else None
+            teach(examples, Path(order["out"]), TeachOptions(**order["options"]), tell, network)
             return
         except (PolaractError, OSError) as error:
             # Starts again if a recording was deleted or relabelled meanwhile.

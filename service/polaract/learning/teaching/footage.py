@@ -1,10 +1,12 @@
-"""Examples' descriptors, cached on disk so that each frame is described once."""
+"""Examples' descriptors and network features, cached on disk so that each is computed once."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +17,21 @@ from polaract.clips.frame import Frame
 from polaract.clips.sampling import sample
 from polaract.errors import ClipError
 from polaract.learning.cache import cached, fingerprint, for_each
+from polaract.learning.describing import Describers
 from polaract.learning.examples import Example, Recording, SpanReader, by_recording
 from polaract.learning.teaching import made_up
+from polaract.learning.teaching.pretrained import Pretrained
 from polaract.pipeline.zones import cropped
 from polaract.polarization.layouts import Layout
-from polaract.polarization.reduce import Reduction
-from polaract.recognizers.taught import descriptors
-from polaract.recognizers.taught.descriptors import LENGTH, PLACES, Describer, Places, kind_count
-from polaract.recognizers.taught.features import motion_of
+from polaract.polarization.reduce import Reduced, Reduction
+from polaract.recognizers.session import Session
+from polaract.recognizers.taught import descriptors, features
+from polaract.recognizers.taught.descriptors import LENGTH, PAIRS, PLACES, Places, kind_count
+from polaract.recognizers.taught.features import Vectors, motion_of
 from polaract.recognizers.taught.motion import SIZE
+from polaract.recognizers.taught.network import Network, NetworkStream
+
+_RUN_FRAMES = 128  # Described at a time, so that one long recording also keeps all cores busy.
 
 
 @dataclass(frozen=True)
@@ -52,81 +60,165 @@ class Footage:
         read = np.fromfile(self.path, record, stop - start, offset=start * record.itemsize)
         return Places._make(read[name] for name in Places._fields)
 
-
-def describe(
-    examples: Sequence[Example],
-    fps: float,
-    spoil: bool,
-    advance: Callable[[float], None] = lambda share: None,
-) -> list[Footage]:
-    """Each clip's or recording's footage, then its spoilt copy. `advance` gets the share done."""
-    recordings = by_recording(examples)
-    total_s, done_s = sum(example.length_s for example in examples), [0.0]
-
-    def described(recording: Recording) -> list[Footage]:
-        own = recordings[recording]
-        found = list(_footage_of(recording, own, fps, spoil))
-        done_s.append(sum(example.length_s for example in own))
-        advance(sum(done_s) / total_s)
-        return found
-
-    return [x for some in for_each(recordings, described, "Describing").values() for x in some]
+    def network_features(self, start: int, stop: int, shape: tuple[int, ...]) -> NDArray[Any]:
+        row, path = np.dtype((np.float32, shape)), self.path.with_suffix(".network")
+        return np.fromfile(path, row, stop - start, offset=start * row.itemsize)
 
 
-def distractions(fps: float, polarized: bool) -> list[Footage]:
-    examples = made_up.distractions(fps, polarized)
-    return [x for e in examples for x in _footage_of(e.recording, [e], fps, spoil=False)]
+@dataclass(frozen=True)
+class Encoder:
+    """Turns footage into its frames' vectors, as a model's `FrameEncoder` does with frames."""
 
+    codebook: Session | None
+    network: Network | None = None
 
-def _footage_of(
-    recording: Recording, examples: list[Example], fps: float, spoil: bool
-) -> Iterator[Footage]:
-    def whole() -> Iterator[Frame]:
-        return recording.clip.frames(polarized=False)
+    @property
+    def kinds(self) -> int:
+        return int(self.codebook.outputs["vectors"][1] if self.codebook else 0) + bool(self.network)
 
-    def load(own: list[Example], span: object, frames: Iterable[Frame]) -> Iterator[Footage]:
-        versions = descriptors.VERSION, made_up.VERSION
-        key = fingerprint(recording.clip, versions, recording.box, span, fps, spoil)
-        folder = cached(f"taught-{key}", partial(_write, sample(frames, fps), spoil))
-        facts = json.loads((folder / "facts.json").read_bytes())
-        for name, motion in facts["motion"].items():
-            times_s, polarized = np.array(facts["times_s"]), facts["polarized"]
-            yield Footage(
-                own, folder / name, times_s, np.array(motion), polarized, name == "spoilt"
+    def vectors(self, footage: Footage, start: int, stop: int) -> Vectors:
+        found = (
+            [features.encode(self.codebook, footage.places(start, stop))] if self.codebook else []
+        )
+        if network := self.network:
+            found.append(
+                network.vectors(footage.network_features(start, stop, network.still.shape))
             )
-
-    def lazily(frames: Callable[[], Iterable[Frame]]) -> Iterator[Frame]:
-        yield from frames()
-
-    # All of a timed recording is described, so that a change of its labels costs nothing.
-    if timed := [example for example in examples if example.timed]:
-        yield from load(timed, None, (cropped(frame, recording.box) for frame in whole()))
-    reader = SpanReader(whole)
-    for example in (example for example in examples if not example.timed):
-        yield from load([example], (example.start_s, example.end_s), lazily(reader.frames(example)))
+        return np.hstack(found) if len(found) > 1 else found[0]
 
 
-def _write(frames: Iterable[Frame], spoil: bool, folder: Path) -> None:
-    times_s: list[float] = []
-    motion: dict[str, list[float]] = {name: [] for name in ("clean", "spoilt")[: 1 + spoil]}
-    with ExitStack() as stack:
-        files = {name: stack.enter_context((folder / name).open("wb")) for name in motion}
-        for frame in frames:
-            planes = frame.reduced(Reduction(SIZE))
-            if not times_s:
-                # Lossy compression distorts polarization, in a way that no camera would.
-                polarized = frame.layout is not Layout.INTENSITY and not frame.lossy
-                describers = {name: Describer(polarized) for name in motion}
-                spoiler = made_up.Spoiler(int(planes.sum()), polarized)
+@dataclass(frozen=True)
+class FootageCache:
+    """Describes examples at one rate. A network reads the same frames, which have its size."""
+
+    fps: float
+    describers: Describers
+    pretrained: Pretrained | None = None
+
+    def describe(
+        self,
+        examples: Sequence[Example],
+        spoil: bool,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> list[Footage]:
+        """Each recording's footage, then its spoilt copy. `advance` gets the share done."""
+        recordings = by_recording(examples)
+        total_s, done_s = sum(example.length_s for example in examples), [0.0]
+
+        def described(recording: Recording) -> list[Footage]:
+            own = recordings[recording]
+            found = list(self._footage_of(recording, own, spoil))
+            done_s.append(sum(example.length_s for example in own))
+            advance(sum(done_s) / total_s)
+            return found
+
+        return [x for some in for_each(recordings, described, "Describing").values() for x in some]
+
+    def distractions(self, polarized: bool) -> list[Footage]:
+        with ThreadPoolExecutor(self.describers.count) as pool:
+            found = pool.map(
+                lambda example: next(self._footage_of(example.recording, [example], spoil=False)),
+                made_up.distractions(self.fps, polarized),
+            )
+            return list(found)
+
+    def _footage_of(
+        self, recording: Recording, examples: list[Example], spoil: bool
+    ) -> Iterator[Footage]:
+        def whole() -> Iterator[Frame]:
+            return recording.clip.frames(polarized=False)
+
+        def load(own: list[Example], span: object, frames: Iterable[Frame]) -> Iterator[Footage]:
+            versions = descriptors.VERSION, made_up.VERSION
+            network = (
+                [self.pretrained.sha256, self.pretrained.network.use] if self.pretrained else []
+            )
+            key = fingerprint(
+                recording.clip, versions, recording.box, span, self.fps, spoil, *network
+            )
+            frames = sample(frames, self.fps)
+            if self.pretrained and not own[0].timed:
+                frames = self.pretrained.network.held(frames)
+            folder = cached(f"taught-{key}", partial(self._write, frames, spoil))
+            facts = json.loads((folder / "facts.json").read_bytes())
+            for name, motion in facts["motion"].items():
+                times_s, polarized = np.array(facts["times_s"]), facts["polarized"]
+                yield Footage(
+                    own, folder / name, times_s, np.array(motion), polarized, name == "spoilt"
+                )
+
+        def lazily(frames: Callable[[], Iterable[Frame]]) -> Iterator[Frame]:
+            yield from frames()
+
+        # All of a timed recording is described, so that a change of its labels costs nothing.
+        if timed := [example for example in examples if example.timed]:
+            yield from load(timed, None, (cropped(frame, recording.box) for frame in whole()))
+        reader = SpanReader(whole)
+        for example in (example for example in examples if not example.timed):
+            span = example.start_s, example.end_s
+            yield from load([example], span, lazily(reader.frames(example)))
+
+    def _write(self, frames: Iterator[Frame], spoil: bool, folder: Path) -> None:
+        if (first := next(frames, None)) is None:
+            raise ClipError("an example is too short to hold a frame")
+        # Lossy compression distorts polarization, in a way that no camera would.
+        polarized = first.layout is not Layout.INTENSITY and not first.lossy
+        network = self.pretrained.network if self.pretrained else None
+        reduction = Reduction(network.size if network else SIZE)
+        spoiler = made_up.Spoiler(int(first.reduced(reduction).sum()), polarized)
+        writers = {
+            name: _Writer(folder / name, polarized, self.describers, network)
+            for name in ("clean", "spoilt")[: 1 + spoil]
+        }
+        times_s = []
+        for frame in chain([first], frames):
             times_s.append(frame.time_s)
-            for name, describer in describers.items():
-                places = describer.update(spoiler.spoil(planes) if name == "spoilt" else planes)
-                files[name].writelines(part.tobytes() for part in places)
-                motion[name].append(float(motion_of(places.weights)))
-    if not times_s:
-        raise ClipError("an example is too short to hold a frame")
-    facts = {"times_s": times_s, "motion": motion, "polarized": polarized}
-    (folder / "facts.json").write_text(json.dumps(facts))
+            planes = frame.reduced(reduction)
+            for name, writer in writers.items():
+                writer.add(spoiler.spoil(planes) if name == "spoilt" else planes)
+        for writer in writers.values():
+            writer.submit()
+        motion = {name: writer.finish() for name, writer in writers.items()}
+        facts = {"times_s": times_s, "motion": motion, "polarized": polarized}
+        (folder / "facts.json").write_text(json.dumps(facts))
+
+
+class _Writer:
+    """Writes one copy of the footage in order, while its next runs are being described."""
+
+    def __init__(
+        self, path: Path, polarized: bool, describers: Describers, network: Network | None
+    ) -> None:
+        self._path, self._polarized, self._describers = path, polarized, describers
+        self._stream = NetworkStream(network) if network else None
+        self._before, self._run = deque[Reduced](maxlen=PAIRS), list[Reduced]()
+        self._pending, self._motion = deque[Future[list[Places]]](), list[float]()
+
+    def add(self, frame: Reduced) -> None:
+        self._run.append(frame)
+        if len(self._run) == _RUN_FRAMES:
+            self.submit()
+            self._collect(leaving=self._describers.count)
+
+    def submit(self) -> None:
+        run, self._run = self._run, []
+        self._pending.append(self._describers.submit((list(self._before), run, self._polarized)))
+        self._before.extend(run)
+        if self._stream:
+            with self._path.with_suffix(".network").open("ab") as file:
+                file.writelines(self._stream.update(frame).tobytes() for frame in run)
+
+    def finish(self) -> list[float]:
+        """Returns how much moved in each frame."""
+        self._collect(leaving=0)
+        return self._motion
+
+    def _collect(self, leaving: int) -> None:
+        with self._path.open("ab") as file:
+            while len(self._pending) > leaving:
+                for places in self._pending.popleft().result():
+                    file.writelines(part.tobytes() for part in places)
+                    self._motion.append(float(motion_of(places.weights)))
 
 
 def _record(polarized: bool) -> np.dtype[Any]:

@@ -44,12 +44,13 @@ class Spoiler:
         self._frames += 1
         self._wander = 0.8 * self._wander + 0.6 * self._shake * rng.standard_normal(3)
         zoom, tilt = np.sin(self._phases + self._frames * _DRIFTS)
-        degrees, middle = _TILT_DEGREES * tilt + self._wander[2], np.divide(SIZE, 2).tolist()
+        size = frame.shape[:0:-1]
+        degrees, middle = _TILT_DEGREES * tilt + self._wander[2], np.divide(size, 2).tolist()
         move = cv2.getRotationMatrix2D(middle, degrees, np.exp(0.05 + 0.25 * zoom))
-        move[:, 2] = move[:, 2] + 2 * self._wander[:2]
+        move[:, 2] = move[:, 2] + 2 * self._wander[:2] * np.divide(size, SIZE)
         given = frame if self._polarized else frame.mean(0, np.float32, keepdims=True)
         planes = np.array(
-            [cv2.warpAffine(x, move, SIZE, borderMode=cv2.BORDER_REPLICATE) for x in given],
+            [cv2.warpAffine(x, move, size, borderMode=cv2.BORDER_REPLICATE) for x in given],
             np.float32,
         )
         if self._electrons:

@@ -30,6 +30,15 @@ class Judged(NamedTuple):
 
 
 @dataclass(frozen=True)
+class NetworkFindings:
+    name: str
+    alone: bool  # Or joined with the motion descriptors.
+    without: list[Judged]  # By the descriptors alone.
+    seen: list[str]  # The taught subjects on which it was trained.
+    too_slow: bool  # Whether its rate is well below the one that teaching would have chosen.
+
+
+@dataclass(frozen=True)
 class Findings:
     taught: list[Example]
     judged: list[Judged]
@@ -37,6 +46,7 @@ class Findings:
     polarization: list[str]  # The kinds that the model reads.
     events: dict[str, Any] | None
     partly_polarized: bool = False
+    network: NetworkFindings | None = None
 
     def figures(self) -> dict[str, Any]:
         figures: dict[str, Any] = {"events": self.events} if self.events else {}
@@ -44,6 +54,8 @@ class Findings:
             figures |= {"clips": len(rows), "top1": _accuracy(rows)}
             if self.by_intensity:
                 figures["top1_of_intensity"] = _accuracy(self.by_intensity)
+            if self.network:
+                figures["top1_without_network"] = _accuracy(self.network.without)
         return figures
 
 
@@ -53,6 +65,7 @@ def report(findings: Findings) -> dict[str, Any]:
     sentences = [
         *_expectation(findings),
         *_confusions(findings.judged),
+        *_network(findings),
         *_polarization(findings),
         *_advice(findings),
     ]
@@ -113,12 +126,28 @@ def _confusions(judged: list[Judged]) -> Iterator[str]:
         yield f"{label} was {how} in {count} of {totals[label]} examples."
 
 
+def _network(findings: Findings) -> Iterator[str]:
+    if not (network := findings.network):
+        return
+    how = "alone" if network.alone else "and the motion descriptors"
+    yield f"The model reads the features of {network.name} {how}."
+    if len(_rows(findings.judged)) < ENOUGH_EXAMPLES:
+        return
+    yield f"At its frame rate, the descriptors alone named {_accuracy(network.without):.0%} right."
+    if network.too_slow:
+        yield f"{network.name} has a low frame rate for these actions: also try without it."
+    if seen := network.seen:
+        more = [f"{len(seen) - _MOST_NAMED} more"] if len(seen) > _MOST_NAMED else []
+        names = _listed(seen[:_MOST_NAMED] + more)
+        yield f"{network.name} was trained on {names}, so expect less on new subjects."
+
+
 def _polarization(findings: Findings) -> Iterator[str]:
-    if findings.polarization:
+    if findings.polarization and findings.by_intensity is not None:
         names = _listed(_KIND_NAMES[kind] for kind in findings.polarization)
         yield (
             f"The model reads {names}. With polarization {_accuracy(findings.judged):.0%} were "
-            f"named right, and from intensity alone {_accuracy(findings.by_intensity or []):.0%}."
+            f"named right, and from intensity alone {_accuracy(findings.by_intensity):.0%}."
         )
     elif findings.by_intensity is not None:
         yield "Polarization showed no gain, so the model reads intensity alone."

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _LEAST_GAIN = 0.015  # In quality, for a choice to displace a simpler one.
 _POLARIZATION_WEIGHTS = (1.5, 8)
+_NETWORK_SHARES = (0.5, 1, 0.15)  # Of the kernel, in order of preference.
 _POLARIZATION_ORDER = ("dop", "stokes_flow", "aop")  # AoP turns with the part, so it comes last.
 
 
@@ -50,7 +51,7 @@ class Ridge:
     ) -> None:
         """The examples `always` are taught in every fold."""
         self._always = samples.among(always)
-        self.samples, self._labels, self._penalty = samples, labels, penalty
+        self.samples, self.labels, self._penalty = samples, labels, penalty
         self.folds: list[tuple[Array, Array]] = []
         for fold in folds:
             taught, held = self.taught_by(fold.training), samples.among(fold.validation)
@@ -80,7 +81,7 @@ class Ridge:
 
     def held_out(self, kernel: Array) -> Array:
         """(delays, samples, labels): each sample's scores from the fold that holds it out."""
-        scores = np.zeros((*self.samples.targets.shape, len(self._labels)), np.float32)
+        scores = np.zeros((*self.samples.targets.shape, len(self.labels)), np.float32)
         for taught, held in self.folds:
             scores[:, held] = kernel[held] @ self._duals(kernel, taught)
         return scores
@@ -90,7 +91,7 @@ class Ridge:
         scores, targets = scores[delay, self.judged], self.samples.targets[delay, self.judged]
         if not len(targets):
             return 0
-        right = np.eye(len(self._labels), dtype=bool)[targets]
+        right = np.eye(len(self.labels), dtype=bool)[targets]
         margins = scores[right] - np.where(right, -1, scores).max(1)
         credit = (1 + np.tanh(margins / (0.3 * abs(scores.max(1)).mean() + 1e-9))) / 2
         return float(np.mean([credit[targets == label].mean() for label in np.unique(targets)]))
@@ -104,7 +105,7 @@ class Ridge:
     def choose_kinds(self, choice: Choice) -> Choice:
         """Adds each kind of polarization that gains, to a choice that reads only intensity."""
         plain, kinds = len(INTENSITY_KINDS), np.eye(len(choice.kinds))
-        if len(kinds) == plain:
+        if len(kinds) < len(KINDS):
             return choice
         parts = [self.kernel(choice.blocks)]
         parts += [self.kernel(replace(choice, kinds=tuple(x)).blocks) for x in kinds[plain:]]
@@ -123,6 +124,20 @@ class Ridge:
             if quality >= best_quality + least_gain and accuracy > best_accuracy:
                 best_quality, best_accuracy, best = quality, accuracy, trial
         return replace(choice, kinds=best)
+
+    def choose_network(self, choice: Choice) -> Choice:
+        """Weighs a network's features, which are the last kind, against all the descriptors."""
+        sources = np.array(choice.kinds) / sum(choice.kinds), np.eye(len(choice.kinds))[-1]
+        parts = [self.kernel(replace(choice, kinds=tuple(kinds)).blocks) for kinds in sources]
+
+        def quality(share: float) -> float:
+            scores = self.held_out(_mixed(parts, (1 - share, share)))
+            return max(self.quality(scores, delay) for delay in range(len(scores)))
+
+        share = _preferred(_NETWORK_SHARES, quality, _LEAST_GAIN / 3)
+        return replace(
+            choice, kinds=tuple(((1 - share) * sources[0] + share * sources[1]).tolist())
+        )
 
     def choose_windows(
         self, kinds: tuple[float, ...], candidates: Sequence[tuple[float, ...]]
@@ -150,12 +165,12 @@ class Ridge:
         """(delays, samples, labels). Each label counts alike, however many samples it has."""
         real = np.flatnonzero(taught)
         rows, targets = np.append(real, len(taught) - 1), self.samples.targets
-        counts = np.bincount(targets[0, real], minlength=len(self._labels))
+        counts = np.bincount(targets[0, real], minlength=len(self.labels))
         evenness = counts[targets[0, real]] * np.count_nonzero(counts) / max(len(real), 1)
         system = kernel[np.ix_(rows, rows)]
         system[np.diag_indices(len(rows))] += np.append(self._penalty * evenness, 1e-3)
-        wanted = np.eye(len(self._labels), dtype=np.float32)[targets[:, rows].T]
-        wanted[..., self._labels.index(UNKNOWN)] = 0  # It wins where nothing else scores.
+        wanted = np.eye(len(self.labels), dtype=np.float32)[targets[:, rows].T]
+        wanted[..., self.labels.index(UNKNOWN)] = 0  # It wins where nothing else scores.
         duals = np.zeros((len(taught), *wanted.shape[1:]), np.float32)
         duals[rows] = np.linalg.solve(system, wanted.reshape(len(rows), -1)).reshape(wanted.shape)
         return duals.swapaxes(0, 1)

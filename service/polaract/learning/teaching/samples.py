@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from polaract.errors import SettingError
 from polaract.learning.examples import Example, Recording
-from polaract.learning.teaching.footage import Footage
-from polaract.recognizers.session import Session, usable_cores
+from polaract.learning.teaching.footage import Encoder, Footage
+from polaract.recognizers.session import usable_cores
 from polaract.recognizers.taught import features
 from polaract.recognizers.taught.features import ClipSum, Vectors, Window
+from polaract.recognizers.taught.network import VECTOR_LENGTH
 from polaract.schemas import NO_ACTION, RESERVED_LABELS
 
 UNLABELLED = -1
@@ -62,13 +63,13 @@ class Material:
 
 def gather(
     footage: Sequence[Footage],
-    encoder: Session,
+    encoder: Encoder,
     labels: list[str],
     windows: Sequence[Window],
     delays: Sequence[int],
 ) -> Material:
     """Encodes the footage once. With a delay, a window has the label of so many frames ago."""
-    _, kinds, length = encoder.outputs["vectors"]
+    kinds, length = encoder.kinds, VECTOR_LENGTH
     weights, none = features.window_weights(windows), labels.index(NO_ACTION)
     marks = [_frame_labels(each, labels, delays, weights.shape[1]) for each in footage]
     most = min(_MOST_SAMPLES, int(_MOST_BYTES / (4 * len(windows) * kinds * length)))
@@ -116,7 +117,7 @@ def _slots(vectors: NDArray[Any], groups: Sequence[Sized]) -> list[NDArray[Any]]
 
 
 def _fill(
-    encoder: Session,
+    encoder: Encoder,
     weights: NDArray[Any],
     footage: Footage,
     ends: NDArray[np.intp],
@@ -124,28 +125,36 @@ def _fill(
     of_windows: NDArray[Any],
     of_clips: NDArray[Any],
 ) -> None:
-    sums, span = [(footage.positions(e), ClipSum()) for e in examples], weights.shape[1]
+    span, lag = weights.shape[1], encoder.network.lag if encoder.network and footage.timed else 0
+    sums = {(example, late): ClipSum() for example in examples for late in (0, lag)}
+    frames = {example: footage.positions(example) for example in examples}
     for start, vectors in chunks(footage, encoder, span):
         fresh = vectors[span - 1 :]
         for index in np.flatnonzero((ends >= start) & (ends < start + len(fresh))).tolist():
             of_windows[index] = features.pooled(weights, vectors[ends[index] - start :][:span])
-        for frames, total in sums:
-            if (a := max(frames.start, start)) < (b := min(frames.stop, start + len(fresh))):
+        for (example, late), total in sums.items():
+            a = max(frames[example].start, start)
+            b = min(frames[example].stop + late, start + len(fresh))
+            if a < b:
                 total.add(fresh[a - start : b - start], footage.motion[a:b])
-    for index, (_, total) in enumerate(sums):
-        of_clips[index] = total.vectors()
+    for index, example in enumerate(examples):
+        of_clips[index] = sums[example, 0].vectors()
+        if lag:  # As in a cut clip, a network's features go on until they have caught up.
+            of_clips[index, :, -1] = sums[example, lag].vectors()[:, -1]
 
 
-def chunks(footage: Footage, encoder: Session, span: int) -> Iterator[tuple[int, Vectors]]:
+def chunks(footage: Footage, encoder: Encoder, span: int) -> Iterator[tuple[int, Vectors]]:
     """Each chunk's first frame, and its vectors after those of the `span - 1` frames before it.
 
     The scene is still before the footage, and for `span` frames after a cut clip.
     """
-    vectors = encoder.zeros("vectors", batch=span - 1)
+    vectors = features.stillness(span - 1, encoder.kinds)
     for start in range(0, len(footage), _CHUNK_FRAMES):
         stop = min(start + _CHUNK_FRAMES, len(footage))
-        fresh = features.encode(encoder, footage.places(start, stop))
-        after = encoder.zeros("vectors", batch=span * (stop == len(footage) and not footage.timed))
+        fresh = encoder.vectors(footage, start, stop)
+        after = features.stillness(
+            span * (stop == len(footage) and not footage.timed), encoder.kinds
+        )
         vectors = np.concatenate([vectors[len(vectors) - span + 1 :], fresh, after])
         yield start, vectors
 

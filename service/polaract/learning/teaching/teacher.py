@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any, TypeAlias
@@ -12,21 +13,23 @@ from pydantic import Field
 
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules, resolve
+from polaract.learning.describing import Describers
 from polaract.learning.event_measures import event_measures
 from polaract.learning.examples import Example
 from polaract.learning.rule_fitting import fit_rules, shortest_clip_s
 from polaract.learning.splits import Split, folds, split
 from polaract.learning.teaching import graphs
 from polaract.learning.teaching.codebook import fit_codebook
-from polaract.learning.teaching.footage import Footage, describe, distractions
-from polaract.learning.teaching.report import Findings, Judged, report, sentence_on_test
-from polaract.learning.teaching.ridge import Array, Choice, Ridge
+from polaract.learning.teaching.footage import Encoder, Footage, FootageCache
+from polaract.learning.teaching.heads import ORDER_WEIGHTS, Head, for_clips
+from polaract.learning.teaching.pretrained import Pretrained
+from polaract.learning.teaching.report import Findings, NetworkFindings, report, sentence_on_test
+from polaract.learning.teaching.ridge import Choice, Ridge
 from polaract.learning.teaching.samples import gather
 from polaract.learning.teaching.timing import Timing, held_out_timelines
-from polaract.learning.teaching.unknown import Calibration
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.bundle_writing import drafted, write_card
-from polaract.recognizers.session import Session
+from polaract.recognizers.session import Session, usable_cores
 from polaract.recognizers.taught import descriptors, features
 from polaract.recognizers.taught.descriptors import INTENSITY_KINDS, KINDS
 from polaract.recognizers.taught.motion import SIZE
@@ -39,10 +42,10 @@ Progress: TypeAlias = Callable[[str, float], None]
 MOST_LABELS = 200
 
 _MOST_SPOILT_S = 900  # More footage than this has variety enough of its own.
+_FEW_FRAMES = 500  # Up to so many, starting processes takes longer than they save.
 _FOLDS = 5
 _EVENT_FIGURES = ("true", "found", "overlaps", "false_per_hour", "start_error_s", "end_error_s")
 _CLIP_PENALTY, _WINDOW_PENALTY = 0.5, 1.0
-_ORDER_WEIGHTS = [(1.0, 0.25), (1.0, 1.0)]  # Of a clip's mean, and of its order.
 # The highest threshold of `unknown`, as a share of the usual lead. Validation on one subject can't
 # show how far scores fall on another.
 _MOST_UNKNOWN = {True: 0.5, False: 0.2}
@@ -61,62 +64,43 @@ class TeachOptions(Settings):
     test_subjects: list[str] = Field(default=[], description="To hold out, and score at the end")
 
 
-@dataclass(frozen=True)
-class _Head:
-    ridge: Ridge
-    choice: Choice
-    kernel: Array
-    scores: Array  # Held out.
-    calibration: Calibration
-
-    @classmethod
-    def fit(
-        cls,
-        ridge: Ridge,
-        kinds: tuple[float, ...],
-        windows: Sequence[tuple[float, ...]],
-        keep: tuple[float, float],
-    ) -> "_Head":
-        choice, kernel, scores = ridge.choose_windows(kinds, windows)
-        targets = ridge.samples.targets[choice.delay, ridge.judged]
-        return cls(
-            ridge, choice, kernel, scores, Calibration.fit(scores[ridge.judged], targets, *keep)
-        )
-
-    def weights(self, taught: Array, kinds: int) -> Array:
-        """Without the windows and kinds that count for nothing."""
-        weights = self.ridge.weights(self.choice, self.kernel, taught)
-        return weights[:, np.flatnonzero(self.choice.windows), :kinds]
-
-    def write(self, path: Path, examples: list[Example], kinds: int) -> None:
-        weights = self.weights(self.ridge.taught_by(examples), kinds)
-        graphs.write_head(path, weights, self.calibration)
-
-
 def teach(
     examples: Sequence[Example],
     out: Path,
     options: TeachOptions | None = None,
     progress: Progress | None = None,
+    network: Path | None = None,
 ) -> Card:
-    """Writes a bundle, whole or not at all. Its card's `results["report"]` says how it went."""
+    """Writes a bundle, whole or not at all. Its card's `results["report"]` says how it went.
+
+    `network` is a trained STP-Net's bundle, on whose features to teach.
+    """
     options, tell = options or TeachOptions(), progress or (lambda stage, share: None)
     actions = {example.label for example in examples} - set(RESERVED_LABELS)
     if not 0 < len(actions) <= MOST_LABELS:
         raise SettingError(
             f"teaching needs examples of 1 to {MOST_LABELS} actions, and has {len(actions)}"
         )
+    if network and network.resolve() == out.resolve():
+        raise SettingError("features: the new model would replace that network; write it elsewhere")
     with drafted(out) as bundle:
         parts = split(list(examples), options.test_subjects, 0, seed=0)
-        timing = Timing.of(parts.training, options.fps)
+        pretrained = Pretrained.copied(network, bundle, parts, options) if network else None
+        if pretrained:
+            timing = Timing.of(parts.training, pretrained.card.fps, pretrained.network.use.reach)
+        else:
+            timing = Timing.of(parts.training, options.fps)
         parts = split(list(examples), options.test_subjects, 0, seed=0, margin_s=timing.span_s)
-        footage = describe(
-            parts.training + parts.validation,
-            timing.fps,
-            sum(example.length_s for example in parts.training) <= _MOST_SPOILT_S,
-            lambda share: tell("Describing the examples", 0.7 * share),
-        )
-        card = _learn(bundle, parts, footage, timing, options, tell)
+        length_s = sum(example.length_s for example in parts.training)
+        with Describers(usable_cores() if length_s * timing.fps > _FEW_FRAMES else 1) as describers:
+            cache = FootageCache(timing.fps, describers, pretrained)
+            footage = cache.describe(
+                parts.training + parts.validation,
+                length_s <= _MOST_SPOILT_S,
+                lambda share: tell("Describing the examples", 0.7 * share),
+            )
+            extra = cache.distractions(_reads_polarization(footage, options))
+        card = _learn(bundle, parts, footage, extra, timing, options, pretrained, tell)
         write_card(bundle, card)
         if parts.test:
             from polaract.learning.evaluation import evaluate
@@ -129,74 +113,91 @@ def teach(
     return card
 
 
+def _reads_polarization(footage: list[Footage], options: TeachOptions) -> bool:
+    return options.polarization and all(each.polarized for each in footage)
+
+
 def _learn(
     bundle: Path,
     parts: Split,
     footage: list[Footage],
+    extra: list[Footage],
     timing: Timing,
     options: TeachOptions,
+    pretrained: Pretrained | None,
     tell: Progress,
 ) -> Card:
     tell("Learning", 0.7)
     labels = [*(x for x in parts.labels if x not in RESERVED_LABELS), *RESERVED_LABELS]
-    readable = options.polarization and all(each.polarized for each in footage)
+    readable = _reads_polarization(footage, options)
+    network = pretrained.network if pretrained else None
     codebook = fit_codebook(footage, descriptors.kind_count(readable), options.mirror)
-    graphs.write_encoder(encoder := bundle / features.ENCODER_GRAPH, codebook)
-    extra = distractions(timing.fps, readable)
-    material = gather([*footage, *extra], Session(encoder), labels, timing.windows, timing.delays)
+    graphs.write_encoder(path := bundle / features.ENCODER_GRAPH, codebook)
+    encoder = Encoder(Session(path), network)
+    material = gather([*footage, *extra], encoder, labels, timing.windows, timing.delays)
 
     tell("Validating", 0.8)
     splits = [parts] if parts.validation else folds(parts.training, _FOLDS, timing.span_s)
     always = [example for each in extra for example in each.examples]
     clips = Ridge(material.clips, labels, splits, always, _CLIP_PENALTY)
     windows = Ridge(material.windows, labels, splits, always, _WINDOW_PENALTY)
-    timed = any(each.timed for each in footage)
-    plain = tuple(float(kind in INTENSITY_KINDS) for kind in KINDS[: len(codebook.centres)])
-    if timed:
+    plain = tuple(float(kind < len(INTENSITY_KINDS)) for kind in range(encoder.kinds))
+    if any(each.timed for each in footage):
         kinds = windows.choose_kinds(Choice(timing.candidates()[-1], plain)).kinds
     else:
-        kinds = clips.choose_kinds(Choice(_ORDER_WEIGHTS[0], _for_clips(plain))).kinds
+        kinds = clips.choose_kinds(Choice(ORDER_WEIGHTS[0], for_clips(plain))).kinds
         kinds = (*plain[: len(INTENSITY_KINDS)], *kinds[len(INTENSITY_KINDS) :])
     most = _MOST_UNKNOWN[len({example.subject for example in parts.training}) > 1]
-    strict = options.keep < TeachOptions().keep
-    clip_head = _Head.fit(
-        clips, _for_clips(kinds), _ORDER_WEIGHTS, (options.keep, 1 if strict else most)
+    keep = options.keep, 1 if options.keep < TeachOptions().keep else most
+    clip_head = Head.fit(clips, for_clips(kinds), ORDER_WEIGHTS, keep, bool(network))
+    window_head = Head.fit(
+        windows, kinds, timing.candidates(), (_WINDOWS_KEPT, most), bool(network)
     )
-    window_head = _Head.fit(windows, kinds, timing.candidates(), (_WINDOWS_KEPT, most))
 
-    count = descriptors.kind_count(kinds != plain)
-    graphs.write_encoder(encoder, codebook.first(count))
-    clip_head.write(bundle / features.CLIP_HEAD, parts.training, count)
-    window_head.write(bundle / features.WINDOW_HEAD, parts.training, count)
+    alone = not (clip_head.choice.kinds[0] or window_head.choice.kinds[0])
+    count = 0 if alone else descriptors.kind_count(kinds != plain)
+    kept = [*range(count), *([-1] if network else [])]
+    if alone:
+        path.unlink()
+    else:
+        graphs.write_encoder(path, codebook.first(count))
+    clip_head.write(bundle / features.CLIP_HEAD, parts.training, kept)
+    window_head.write(bundle / features.WINDOW_HEAD, parts.training, kept)
     shown = [e for e in parts.training if e.label not in RESERVED_LABELS]
     method = features.Method(
         descriptors=descriptors.VERSION,
         windows=timing.windows[: np.count_nonzero(window_head.choice.windows)],
-        faint=material.faint[:count],
+        faint=[material.faint[kind] for kind in kept],
         longest_clip_s=round(max(3 * max(example.length_s for example in shown), 12), 1),
+        network=network.use if network else None,
     )
 
     tell("Choosing the event rules", 0.9)
-    rules, events = _rules(Session(encoder), method, window_head, splits, footage, timing, labels)
-    alone = clip_head.scores
-    if kinds != plain:
-        alone = clips.held_out(
-            clips.kernel(Choice(clip_head.choice.windows, _for_clips(plain)).blocks)
-        )[0]
+    encoder = Encoder(None if alone else Session(path), network)
+    rules, events = _rules(encoder, method, window_head, kept, splits, footage, timing)
+    judged = partial(clip_head.judged, material.clip_examples)
     findings = Findings(
         parts.training,
-        _judged(material.clip_examples, clip_head, clip_head.scores, labels),
-        _judged(material.clip_examples, clip_head, alone, labels) if readable else None,
-        [kind for kind, weight in zip(KINDS, kinds, strict=False) if weight][
-            len(INTENSITY_KINDS) :
-        ],
+        judged(),
+        judged(for_clips(plain)) if readable and not network else None,
+        [KINDS[kind] for kind in range(len(INTENSITY_KINDS), count) if kinds[kind]],
         events,
         partly_polarized=not readable
         and options.polarization
         and any(x.polarized for x in footage),
     )
+    if pretrained:
+        without = Head.fit(clips, for_clips(kinds), ORDER_WEIGHTS, keep)
+        found = NetworkFindings(
+            pretrained.name,
+            alone,
+            without.judged(material.clip_examples),
+            pretrained.seen_in_validation(parts),
+            too_slow=Timing.of(parts.training, None).fps > 1.5 * timing.fps,
+        )
+        findings = replace(findings, network=found)
     frames = timing.windows[0][1]
-    return Card(
+    card = Card(
         kind="taught",
         labels=labels,
         frames=frames,
@@ -207,7 +208,7 @@ def _learn(
         cell=shown[0].clip.cell,
         events=rules,
         shortest_clip_s=shortest_clip_s(shown, 2 * frames / timing.fps),
-        method=method.model_dump(),
+        method=method.model_dump(exclude_none=True),
         training={
             "options": options.model_dump(),
             "subjects": parts.subjects(),
@@ -215,33 +216,29 @@ def _learn(
         },
         results={"validation": findings.figures(), "report": report(findings)},
     )
-
-
-def _for_clips(kinds: tuple[float, ...]) -> tuple[float, ...]:
-    """Bare direction steadies a short window on a new person. A whole clip has enough without."""
-    return tuple(0.2 if name == "direction" else x for name, x in zip(KINDS, kinds, strict=False))
+    return pretrained.named_in(card) if pretrained else card
 
 
 def _rules(
-    encoder: Session,
+    encoder: Encoder,
     method: features.Method,
-    head: _Head,
+    head: Head,
+    kinds: list[int],
     splits: list[Split],
     footage: list[Footage],
     timing: Timing,
-    labels: list[str],
 ) -> tuple[EventRules, dict[str, Any] | None]:
     """The event rules and, where there are true times to try them on, the events' measures."""
-    delay = timing.delays[head.choice.delay]
+    delay, labels = timing.delays[head.choice.delay], head.ridge.labels
     heads = [
-        (fold, head.weights(taught, len(method.faint)))
+        (fold, head.weights(taught, kinds))
         for fold, (taught, held) in zip(splits, head.ridge.folds, strict=True)
         if held.any() and any(example.timed for example in fold.validation)
     ]
     timelines = held_out_timelines(footage, encoder, method, heads, head.calibration)
     if not any(timeline.truth.actions for timeline in timelines):
         return timing.rules(delay), None
-    reach_s = (method.windows[-1][1] + delay) / timing.fps
+    reach_s = (method.windows[-1][1] + timing.reach + delay) / timing.fps
     # Where no rule finds anything, the fit gives no lags, and those of the timing stand.
     fitted = fit_rules(labels, timelines, reach_s)
     rules = timing.steadied(fitted) if "start_score" in fitted.given() else timing.rules(delay)
@@ -250,14 +247,3 @@ def _rules(
     # The quick replay gives only rough moments of announcement.
     delay_s = median(rule.start_lag_s + rule.min_duration_s for rule in resolved.values())
     return rules, {key: events[key] for key in _EVENT_FIGURES} | {"delay_s": round(delay_s, 2)}
-
-
-def _judged(
-    examples: list[Example | None], head: _Head, scores: Array, labels: list[str]
-) -> list[Judged]:
-    rows = head.calibration.probabilities(scores).tolist()
-    return [
-        Judged(example, dict(zip(labels, row, strict=True)))
-        for example, row, judged in zip(examples, rows, head.ridge.judged, strict=False)
-        if example and judged
-    ]

@@ -11,10 +11,9 @@ from polaract.event_rules import EventRules
 from polaract.learning.examples import Example, by_recording
 from polaract.learning.rule_fitting import Timeline, choose_fps, typical_length_s
 from polaract.learning.splits import Split
-from polaract.learning.teaching.footage import Footage
+from polaract.learning.teaching.footage import Encoder, Footage
 from polaract.learning.teaching.samples import chunks
 from polaract.learning.teaching.unknown import Calibration
-from polaract.recognizers.session import Session
 from polaract.recognizers.taught import features
 from polaract.recognizers.taught.features import Window
 
@@ -34,9 +33,10 @@ class Timing:
     scale_s: float  # A typical action's length.
     windows: list[Window]
     delays: list[int]
+    reach: int  # How many earlier frames a network sees from each frame.
 
     @classmethod
-    def of(cls, examples: Sequence[Example], fps: float | None) -> "Timing":
+    def of(cls, examples: Sequence[Example], fps: float | None, reach: int = 0) -> "Timing":
         fps = fps or choose_fps(examples, _FRAMES_AN_ACTION, _LEAST_FPS, _MOST_FPS)
         scale_s = min(typical_length_s(examples), _LONGEST_SCALE_S)
         # A cut clip doesn't show what came before its action.
@@ -47,11 +47,11 @@ class Timing:
             if end_s <= reach_s
         ]
         delays = sorted({round(share * scale_s * fps) for share in _DELAYS})
-        return cls(fps, scale_s, windows, delays)
+        return cls(fps, scale_s, windows, delays, reach)
 
     @property
     def span_s(self) -> float:
-        return self.windows[-1][1] / self.fps
+        return (self.windows[-1][1] + self.reach) / self.fps
 
     def candidates(self) -> list[tuple[float, ...]]:
         """Weights of the windows: first the two shortest, and then ever more."""
@@ -90,7 +90,7 @@ class Timing:
 
 def held_out_timelines(
     footage: Sequence[Footage],
-    encoder: Session,
+    encoder: Encoder,
     method: features.Method,
     heads: Sequence[tuple[Split, NDArray[Any]]],
     calibration: Calibration,

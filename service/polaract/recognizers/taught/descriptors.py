@@ -12,10 +12,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.polarization.reduce import Reduced
+from polaract.polarization.reduce import Reduced, reduce
 from polaract.polarization.stokes import stokes
 from polaract.recognizers.taught.motion import (
     HALF,
+    SIZE,
     Map,
     Pyramid,
     gradient,
@@ -35,8 +36,8 @@ PLACES = 32
 ROWS, COLUMNS, BINS = 12, 16, 8  # Of the cells, and of each one's histogram.
 HISTOGRAMS = 2 * 3 * 3 * BINS
 LENGTH = HISTOGRAMS + 2
+PAIRS = 4  # Of frames, which one descriptor spans. So it depends on so many earlier frames.
 
-_PAIRS = 4  # Of frames, which one descriptor spans.
 _BLOCKS = 2 * np.arange(3)
 _DULL = 0.05  # How much, for polarization, a motion counts that only intensity shows.
 _POLARIZATION_GAIN = 5  # Brings the contrast of S1 / S0 and S2 / S0 near that of intensity.
@@ -55,15 +56,17 @@ class Places(NamedTuple):
 
 
 class Describer:
-    """Follows one unbroken run of frames, of `motion.SIZE`."""
+    """Follows one unbroken run of frames. Those of a network are first brought to `motion.SIZE`."""
 
     def __init__(self, polarized: bool) -> None:
         self._polarized = polarized
         self._earlier: list[Pyramid] = []
         still = np.zeros((ROWS, COLUMNS, kind_count(polarized), BINS), np.float32)
-        self._histograms = deque([still] * _PAIRS, maxlen=_PAIRS)
+        self._histograms = deque([still] * PAIRS, maxlen=PAIRS)
 
     def update(self, frame: Reduced) -> Places:
+        if frame.shape[:0:-1] != SIZE:
+            frame = reduce(frame, SIZE)
         pictures = _pictures(frame, self._polarized)
         later = [pyramid(picture) for picture in pictures]
         self._histograms.append(self._cells(self._earlier or later, later, pictures))

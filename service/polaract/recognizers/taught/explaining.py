@@ -20,10 +20,11 @@ from polaract.errors import SettingError
 from polaract.polarization.reduce import Size, within
 from polaract.polarization.views import Picture, View, render, titled
 from polaract.recognizers.bundle import Card
+from polaract.recognizers.session import Session
 from polaract.recognizers.taught import features
-from polaract.recognizers.taught.descriptors import COLUMNS, PLACES, ROWS, Describer, Places
+from polaract.recognizers.taught.descriptors import COLUMNS, PLACES, ROWS, Places
 from polaract.recognizers.taught.features import ClipSum, Vectors
-from polaract.recognizers.taught.recognizer import Taught
+from polaract.recognizers.taught.recognizer import FrameEncoder, Taught
 
 _TILES, _ACROSS, _TILE = 8, 4, Size(320, 320)
 _CHART_HEIGHT = 110
@@ -68,19 +69,25 @@ def explain(
 ) -> Explanation:
     """Explains the answer for the whole clip, or another `label`. It reads the clip three times."""
     model = Taught(bundle, card)
+    if model.network or not (encoder := model.encoder):
+        raise SettingError(
+            f"{bundle} reads a network's features, which don't say where in the picture they are; "
+            "only a model that was taught without --features can be explained"
+        )
     if label is not None and label not in card.labels:
         raise SettingError(f"--label {label}: the model's labels are {', '.join(card.labels)}")
 
-    def described() -> Iterator[tuple[Frame, Places]]:
-        describer = Describer(card.polarized)
+    def described() -> Iterator[tuple[Frame, Vectors, Places]]:
+        run = FrameEncoder(model)
         for frame in sample(frames(), card.fps):
-            yield frame, describer.update(frame.reduced(card.reduction))
+            vector = run.update(frame.reduced(card.reduction))
+            yield frame, vector, Places._make(x[0] for x in run.places)
 
     clip, times_s, motion = ClipSum(), [], []
-    for frame, places in described():
+    for frame, vector, places in described():
         times_s.append(frame.time_s)
         motion.append(features.motion_of(places.weights))
-        clip.add(model.encoded(places)[None], motion[-1][None])
+        clip.add(vector, motion[-1][None])
     answer = model.predicted(model.clip_head, clip.vectors())
     label = label or answer.label
     slopes = _slopes(bundle, card.labels.index(label), clip.vectors(), model.method.faint)
@@ -90,18 +97,16 @@ def explain(
         """(frames, kinds)"""
         return np.asarray((vectors * np.tensordot(parts[:, position], slopes, 1)).sum(2))
 
-    evidence = np.array(
-        [worth(at, model.encoded(x)[None]).sum() for at, (_, x) in enumerate(described())]
-    )
+    evidence = np.array([worth(at, x).sum() for at, (_, x, _) in enumerate(described())])
     reached = np.cumsum(evidence.clip(min=0) + 1e-9)
     steps = np.arange(_TILES)
     marks = np.searchsorted(reached, (steps + 0.5) / _TILES * reached[-1])
     # A frame with much evidence is shown once, and followed by the next.
     shown = (np.maximum.accumulate(marks - steps) + steps).clip(max=len(reached) - 1).tolist()
     moments = {}
-    for at, (frame, places) in enumerate(described()):
+    for at, (frame, _, places) in enumerate(described()):
         if at in shown:
-            heat = _heat(places, worth(at, _place_vectors(model, places)))
+            heat = _heat(places, worth(at, _place_vectors(encoder, places)))
             picture = render(within(frame.planes(), _TILE), View.INTENSITY)
             moments[at] = Moment(frame.time_s, picture, heat)
     return Explanation(
@@ -120,11 +125,11 @@ def _slopes(bundle: Path, label: int, vectors: Vectors, faint: list[float]) -> V
     return np.asarray((lead * abs(normalised))[..., :-1] / sizes)
 
 
-def _place_vectors(model: Taught, places: Places) -> Vectors:
+def _place_vectors(encoder: Session, places: Places) -> Vectors:
     """Each place's own part of the frame's vector."""
     each = Places._make(part[None].repeat(PLACES, 0) for part in places)
     alone = each.weights * np.eye(PLACES, dtype=np.float32)[:, None]
-    return features.encode(model.encoder, each._replace(weights=alone))
+    return features.encode(encoder, each._replace(weights=alone))
 
 
 def _heat(places: Places, evidence: NDArray[Any]) -> NDArray[np.float32]:

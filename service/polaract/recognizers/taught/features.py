@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from polaract.recognizers.session import Session
 from polaract.recognizers.taught.descriptors import Places
+from polaract.recognizers.taught.network import VECTOR_LENGTH, NetworkUse
 from polaract.settings import Positive
 
 ENCODER_GRAPH, WINDOW_HEAD, CLIP_HEAD = "encoder.onnx", "window_head.onnx", "clip_head.onnx"
@@ -35,6 +36,7 @@ class Method(BaseModel):
     windows: list[Window] = Field(min_length=1, description="What the window head reads")
     faint: list[Positive] = Field(description="For each kind, a vector that is half stillness")
     longest_clip_s: Positive = Field(description="Up to this length, a clip is judged as a whole")
+    network: NetworkUse | None = Field(default=None, description="If the last kind is a network's")
 
 
 def encode(encoder: Session, places: Places) -> Vectors:
@@ -48,6 +50,10 @@ def encode(encoder: Session, places: Places) -> Vectors:
             places.descriptors[some, :kinds], places.weights[some, :kinds]
         )
     return vectors
+
+
+def stillness(frames: int, kinds: int) -> Vectors:
+    return np.zeros((frames, kinds, VECTOR_LENGTH), np.float32)
 
 
 def motion_of(weights: NDArray[Any]) -> NDArray[Any]:

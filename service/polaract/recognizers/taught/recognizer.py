@@ -16,6 +16,7 @@ from polaract.recognizers.session import Device, Session
 from polaract.recognizers.taught import descriptors, features, motion
 from polaract.recognizers.taught.descriptors import Describer, Places
 from polaract.recognizers.taught.features import Method, Vectors
+from polaract.recognizers.taught.network import NETWORK_GRAPH, Network, NetworkStream
 from polaract.schemas import Prediction
 from polaract.settings import describe
 
@@ -36,14 +37,22 @@ class Taught:
         if self.method.descriptors != descriptors.VERSION:
             raise BundleError(f"{bundle} was taught by another version of polaract; teach it again")
         self.longest_clip_s = self.method.longest_clip_s
-        self.encoder = Session(bundle / features.ENCODER_GRAPH)
-        self.window_head = Session(bundle / features.WINDOW_HEAD)
+        use, kinds = self.method.network, len(self.method.faint)
+        self.network = Network(Session(bundle / NETWORK_GRAPH), use) if use else None
+        described = kinds - bool(use)
+        self.encoder = Session(bundle / features.ENCODER_GRAPH) if described or not use else None
+        self.window_head = head = Session(bundle / features.WINDOW_HEAD)
         self.clip_head = Session(bundle / features.CLIP_HEAD)
+        self.describes_polarization = described == descriptors.kind_count(polarized=True)
 
-        kinds, head = descriptors.kind_count(card.polarized), self.window_head
-        wanted = [len(self.method.windows), kinds, len(card.labels), kinds, motion.SIZE]
-        found = [*head.inputs["features"][:2], *head.outputs["scores"], len(self.method.faint)]
-        if [*found, card.size] != wanted:
+        implied = [
+            (head.inputs["features"][:2], [len(self.method.windows), kinds]),
+            (head.outputs["scores"], [len(card.labels)]),
+            (self.encoder.outputs["vectors"][1] if self.encoder else 0, described),
+            (self.network.size if self.network else motion.SIZE, card.size),
+            (self.describes_polarization or bool(use and use.polarized), card.polarized),
+        ]
+        if any(found != wanted for found, wanted in implied):
             raise BundleError(f"{bundle}: {CARD} doesn't fit its graphs; teach the model again")
 
     def stream(self) -> "TaughtStream":
@@ -62,28 +71,54 @@ class Taught:
         [scores] = head.run(features.normalised(vectors, self.method.faint))
         return prediction_of(self.card.labels, scores)
 
-    def encoded(self, places: Places) -> NDArray[Any]:
-        """One frame's vector."""
-        return np.asarray(features.encode(self.encoder, Places._make(x[None] for x in places))[0])
-
     def _clip_vectors(self, frames: Iterable[Reduced]) -> Vectors:
-        describer, clip = Describer(self.card.polarized), features.ClipSum()
-        for places in map(describer.update, frames):
-            clip.add(self.encoded(places)[None], features.motion_of(places.weights[None]))
+        encoder, clip = FrameEncoder(self, measures_motion=True), features.ClipSum()
+        for frame in self.network.held(frames) if self.network else frames:
+            vector = encoder.update(frame)
+            clip.add(vector, encoder.motion)
         return clip.vectors()
+
+
+class FrameEncoder:
+    """Gives each frame of one unbroken run its vector: the descriptors' kinds, then a network's.
+
+    A model of a network alone describes frames only to weigh those of a clip by their `motion`.
+    """
+
+    def __init__(self, model: Taught, measures_motion: bool = False) -> None:
+        self._encoder, self._network = model.encoder, model.network
+        describes = model.encoder or measures_motion
+        self._describer = Describer(model.describes_polarization) if describes else None
+        self._stream = NetworkStream(model.network) if model.network else None
+
+    def update(self, frame: Reduced) -> Vectors:
+        """(1, kinds, length)"""
+        kinds = []
+        if self._describer:
+            self.places = Places._make(x[None] for x in self._describer.update(frame))
+            if self._encoder:
+                kinds.append(features.encode(self._encoder, self.places))
+        if self._network and self._stream:
+            kinds.append(self._network.vectors(self._stream.update(frame)[None]))
+        return np.hstack(kinds)
+
+    @property
+    def motion(self) -> NDArray[Any]:
+        """(1,): how much moved in the newest frame."""
+        return features.motion_of(self.places.weights)
 
 
 class TaughtStream:
     """Before its first frame, the scene counts as still."""
 
     def __init__(self, model: Taught) -> None:
-        self._model, self._describer = model, Describer(model.card.polarized)
+        self._model, self._encoder = model, FrameEncoder(model)
         self._weights = features.window_weights(model.method.windows)
-        self._ring = model.encoder.zeros("vectors", batch=self._weights.shape[1])
+        self._ring = features.stillness(self._weights.shape[1], len(model.method.faint))
         self._oldest = 0
 
     def update(self, frame: Reduced) -> None:
-        self._ring[self._oldest] = self._model.encoded(self._describer.update(frame))
+        [self._ring[self._oldest]] = self._encoder.update(frame)
         self._oldest = (self._oldest + 1) % len(self._ring)
 
     def predict(self) -> Prediction:
