@@ -38,8 +38,7 @@ def sent_bytes():
 def measure(server, cluster):
     for number in range(CAMERAS):
         server.reaches(f"c{number}", "streaming", 120)
-    nodes = family(*(node.pid for node in cluster.nodes))
-    actors = [process for process in nodes if "ray::ModelActor" in " ".join(process.cmdline())]
+    actors = list(cluster.processes("ray::ModelActor"))
     groups = {"capture": family(server.process.pid), "actors": actors}
     groups["Ray's own"] = [
         p for p in family(os.getpid())[1:] if p not in groups["capture"] + actors
@@ -77,9 +76,11 @@ if __name__ == "__main__":
         cameras = {f"c{n}": replayed("clip.npy", "demo", fps=4.5) for n in range(CAMERAS)}
         config = {"models": SHIPPED_MODELS, "cameras": cameras}
         with serving(folder, config) as server:
-            print("local", json.dumps(measure(server, cluster)))
+            print("local", json.dumps(local := measure(server, cluster)))
         with serving(folder, config | {"cluster": {"address": cluster.address}}) as server:
-            print("cluster", json.dumps(measure(server, cluster)))
+            print("cluster", json.dumps(remote := measure(server, cluster)))
+            ratio = sum(remote["CPU ms"].values()) / local["CPU ms"]["capture"]
+            print(f"With Ray's own processes, the cluster costs {ratio:.2f} times the local CPU")
             for end in (cluster.kill, cluster.freeze):
                 cluster.top_up()
                 print(f"{end.__name__}: all resume in {seconds_to_resume(server, cluster, end)} s")

@@ -18,7 +18,7 @@ x-ray: &ray
     RAY_AUTH_MODE: token
     RAY_AUTH_TOKEN_PATH: /ray/token
     RAY_USAGE_STATS_ENABLED: "0"
-    NODE: --object-store-memory=800000000
+    NODE: --object-store-memory=800000000 --include-log-monitor=false
   entrypoint: [sh, -c]
 
 x-joining: &joining

@@ -30,15 +30,19 @@ class Cluster:
         while len(self.nodes) < count:  # Started together, they would race for socket names.
             self.nodes.append(self._start(self._hiding, *options))
 
-    def running(self, title):
-        """The nodes on which a task or actor runs whose name holds the title."""
-
-        def titles(node):
+    def processes(self, title):
+        """The tasks and actors whose name holds the title, each with its node."""
+        found = {}
+        for node in self.nodes:
             for process in psutil.Process(node.pid).children(recursive=True):
                 with suppress(psutil.Error):
-                    yield " ".join(process.cmdline())
+                    if title in " ".join(process.cmdline()):
+                        found[process] = node
+        return found
 
-        return [node for node in self.nodes if any(title in found for found in titles(node))]
+    def running(self, title):
+        """The nodes on which such a task or actor runs."""
+        return list(dict.fromkeys(self.processes(title).values()))
 
     def kill(self, node):
         self.nodes.remove(node)
@@ -54,7 +58,8 @@ class Cluster:
             _kill(process)
 
     def _start(self, prefix, *options):
-        usual = "--block", "--disable-usage-stats", "--object-store-memory=200000000"
+        usual = "--block", "--disable-usage-stats", "--include-log-monitor=false"
+        usual += ("--object-store-memory=200000000",)
         with (path := self.folder / f"{len(self._started)}.log").open("w") as log:
             process = subprocess.Popen(
                 [*prefix, BIN / "ray", "start", *usual, *options],

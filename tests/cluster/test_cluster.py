@@ -21,6 +21,7 @@ from tests.programs import (
     serving,
 )
 from tests.samples import FPS, QUICK, SPEEDS, blobs
+from tests.teaching.footage import recording
 
 pytestmark = pytest.mark.cluster
 
@@ -51,6 +52,31 @@ def test_a_study_runs_on_the_nodes(cluster, data_set, tmp_path):
             "polaract", "classify", *arguments, tmp_path / f"01-stpnet-seed{seed}"
         )
     assert "each node needs the same clips" in refusal(*command, "--data", data_set)
+
+
+def test_zones_of_a_taught_model_share_an_actor_and_give_the_local_scores(
+    cluster, taught_bundle, tmp_path
+):
+    lap, _ = recording(["left", "right"])
+    np.save(tmp_path / "lap.npy", np.concatenate([lap, lap[::-1]], axis=2))
+    np.save(tmp_path / "laps.npy", np.tile(np.load(tmp_path / "lap.npy"), (2, 1, 1)))
+    halves = {"l": {"box": [0, 0, 0.5, 1]}, "r": {"box": [0.5, 0, 0.5, 1]}}
+    camera = replayed("lap.npy", "square", fps=12.5, axes="THW") | {"zones": halves}
+    config = {"models": taught_bundle.parent, "cluster": {"address": cluster.address}}
+    with serving(tmp_path, config | {"cameras": {"a": camera}}) as server:
+        route = "/v1/models/square/classify?fps=12.5&axes=THW&zone=l=0,0,.5,1&zone=r=.5,0,.5,1"
+        spans = server.http.post(route, content=(tmp_path / "laps.npy").read_bytes()).json()
+        local = {(x["zone"], x["last_frame"] % len(lap)): x["scores"] for x in spans["timeline"]}
+        with server.stream(max_queue=None) as stream:
+            seen = list(islice(messages(stream, "prediction"), 120))[-60:]
+        assert len(cluster.processes("ray::ModelActor")) == 1
+        assert server.http.put("/v1/cameras/a/model", json={"model": None}).is_success
+        eventually(lambda: not cluster.running("ray::ModelActor"))
+
+    assert {prediction["zone"] for prediction in seen} == {"l", "r"}
+    for prediction in seen:
+        expected = local[prediction["zone"], prediction["window"]["last_frame"] % len(lap)]
+        assert prediction["scores"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_an_archive_ends_with_each_clip_once_although_a_node_dies(cluster, bundle, tmp_path):

@@ -100,7 +100,7 @@ class ModelRegistry:
         if config.cluster:
             from polaract.cluster.streams import RemoteRecognizer
 
-            self._remote[model] = RemoteRecognizer(model, bundle, config.cluster, config.precision)
+            self._remote[model] = RemoteRecognizer(model, bundle, config.cluster, config)
         return model
 
     def _stamps(self) -> dict[str, Stamp]:
