@@ -37,14 +37,11 @@ pretrained: install-dev
 
 demo-model: install-dev
 	test -e build/scenes/manifest.csv || { rm -rf build/scenes; \
-	  $(BIN)/polaract-exporter simulate --out build/scenes --clips 120 --size 204x170 --seed 0; }
+	  $(BIN)/polaract-exporter simulate --out build/scenes --clips 100 --size 204x170 --seed 0; }
 	$(BIN)/polaract-exporter train stpnet --data build/scenes --out models/demo \
-	  --set size=408x341 \
+	  --set size=408x341 --set epochs=16 --set keep=0.99 \
 	  --set "description=It knows only the simulated table scene, and no real camera's."
 	$(BIN)/python benchmarks/events.py models/demo --fit
-	test -e build/more-scenes/manifest.csv || { rm -rf build/more-scenes; \
-	  $(BIN)/polaract-exporter simulate --out build/more-scenes --clips 20 --size 204x170 --seed 1; }
-	$(BIN)/polaract-exporter export models/demo --data build/more-scenes --keep 0.99
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-"""The CPU time of a training step of `stpnet`, beside the same step in torch's plain layers.
+"""The CPU time of a training step of `stpnet`, beside 0.1.0's recipe in torch's plain layers.
 
 python benchmarks/training.py [--frames 35]
 """
@@ -13,6 +13,18 @@ from polaract_exporter.recipe import load_recipe
 from polaract_exporter.stpnet import fitting
 from polaract_exporter.stpnet.augment import augmented
 from polaract_exporter.stpnet.network import Network
+
+FIRST_RECIPE = [
+    "flow_kind=plain",
+    "layers=[{filters: 16, stride: 2}, {filters: 32, stride: 2}, {filters: 48},"
+    " {filters: 64, stride: 2}, {filters: 96}, {filters: 96}]",
+]
+
+
+def network_of(*settings):
+    network = Network(load_recipe("stpnet", settings), labels=8)
+    network.branches[0].blocks.to(memory_format=torch.channels_last_3d)
+    return network
 
 
 def plain(network, windows):
@@ -37,10 +49,8 @@ if __name__ == "__main__":
     parser.add_argument("--frames", type=int, default=35)
     frames = parser.parse_args().frames
     torch.set_num_threads(1)
-    network = Network(load_recipe("stpnet", [f"frames={frames}"]), labels=8)
-    network.branches[0].blocks.to(memory_format=torch.channels_last_3d)
     window = np.random.default_rng(0).random((frames, 85, 102, 4), np.float32)
-    before_s = step_s(network, plain, window)
+    before_s = step_s(network_of(f"frames={frames}", *FIRST_RECIPE), plain, window)
     fitting._keep_freed_memory()
-    after_s = step_s(network, fitting._features, window)
+    after_s = step_s(network_of(f"frames={frames}"), fitting._features, window)
     print(f"plain {before_s:.2f} s, ours {after_s:.2f} s: {before_s / after_s:.2f} times as fast")

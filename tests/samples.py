@@ -11,7 +11,7 @@ QUICK = [
     f"fps={FPS}",
     "size=32x24",
     "flow_scales=[1, 2]",
-    "layers=[{filters: 8, stride: 2}, {filters: 16, pool: 2}]",
+    "layers=[{filters: 8}, {filters: 16, pool: 2}]",
     "learning_rate=0.01",
 ]
 

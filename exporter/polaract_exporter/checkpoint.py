@@ -1,6 +1,6 @@
 """A training run's state on disk, from which an interrupted run goes on."""
 
-import os
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from polaract.files import replacing
 from polaract.learning.cache import cache_folder
 
 
@@ -15,16 +16,15 @@ class Checkpoint:
     """Its key covers the recipe and the data, so the same command finds it, and no other does."""
 
     def __init__(self, key: str) -> None:
-        self._path = cache_folder() / "runs" / f"{key}.safetensors"
+        self._path = cache_folder() / "runs" / key / "state.safetensors"
 
     def save(self, step: int, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_suffix(f".{os.getpid()}")
-        save_tensors(tensors | {"step": torch.tensor(step)}, draft)
-        draft.replace(self._path)
+        with replacing(self._path) as draft:
+            save_tensors(tensors | {"step": torch.tensor(step)}, draft)
 
     def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
         """The number of steps that are done."""
@@ -46,7 +46,7 @@ class Checkpoint:
         return int(tensors["step"])
 
     def discard(self) -> None:
-        self._path.unlink(missing_ok=True)
+        shutil.rmtree(self._path.parent, ignore_errors=True)
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:

@@ -20,7 +20,7 @@ from polaract.settings import (
     Positive,
     Settings,
     WxH,
-    parse_yaml,
+    parse_settings,
     read_yaml,
 )
 
@@ -80,6 +80,7 @@ class StpNetRecipe(Recipe):
     inputs: Annotated[list[list[Input]], BeforeValidator(_branches)] = [["raw"]]
     shrink_to: Count | None = None
     flow_scales: list[Count] = []
+    flow_kind: Annotated[Literal["plain", "steady"], Lowercase] = "plain"
 
     streams: bool = False
     backbone: str | None = None
@@ -175,12 +176,8 @@ def built_in() -> list[str]:
 def load_recipe(name: str, settings: Sequence[str] = ()) -> AnyRecipe:
     """A built-in name or a file, with KEY=VALUE settings on top."""
     values, chosen = _values(name, Path(), depth=0)
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise SettingError(f"--set {setting}: expected KEY=VALUE")
-        chosen.append(key.strip().lower())
-        values[chosen[-1]] = parse_yaml(value, f"--set {setting}")
+    given = parse_settings(settings)
+    values, chosen = values | given, [*chosen, *given]
     kind = ActarRecipe if values.get("kind") == "actar" else StpNetRecipe
     recipe = kind.checked(values, f"recipe {name}", Path.cwd())
     recipe._chosen = tuple(chosen)

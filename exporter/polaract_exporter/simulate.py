@@ -25,6 +25,7 @@ FPS = 4.5
 FRAMES = 40
 IDLE_FRAMES = 88
 _WINDOW_S = 34 / FPS
+_DISTURBED_EVERY_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Take:
     """A stretch of a scene in which every 35-frame window shows one action, and only that.
 
     One of `none` is longer. It holds what looks most like an action: the end of one, the visit of
-    an empty hand, and the start of the next.
+    an empty hand, and the start of the next. Half of those, and an eighth of the others, also have
+    passers-by and changes of light.
     """
 
     seed: int
@@ -57,6 +59,11 @@ class Take:
             starts = (start_s, start_s + (frames - 1) / FPS - _WINDOW_S)
             if all(_clear_action(script, at, at + _WINDOW_S) is action for at in starts):
                 return cls(seed, action, script, start_s, frames)
+
+    def footage(self, scene: Scene) -> tasks.Footage:
+        disturbed = self.seed // 64 % (2 if self.action is Action.NONE else 8) == 0
+        end_s, every_s = self.start_s + self.frames / FPS, _DISTURBED_EVERY_S if disturbed else None
+        return tasks.Footage(scene, self.script, self.start_s, end_s, every_s, self.seed)
 
     def moments(self) -> Iterator[tuple[float, Episode]]:
         for time_s in (self.start_s + index / FPS for index in range(self.frames)):
@@ -99,7 +106,7 @@ class Simulation:
             take = Take.find(self.seed, label, number)
             room = self._room(list(Action).index(label), take.seed % len(Action))
             scene = Scene(take.seed, room, self.glass_share)
-            self._save(name, ((at, scene.render(shown, at)) for at, shown in take.moments()), FPS)
+            self._save(name, take.footage(scene).frames(FPS), FPS)
         return name, label, f"simulated_{self.seed}_{number % 10}"
 
     def _write_long(self, work: tasks.Work, length: int) -> list[tuple[str, ...]]:

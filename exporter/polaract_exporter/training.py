@@ -1,6 +1,7 @@
 """Training any recipe, from labelled examples to a bundle with its event rules and its scores."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ from polaract.schemas import NO_ACTION, UNKNOWN
 from polaract_exporter.recipe import AnyRecipe, StpNetRecipe
 from polaract_exporter.stpnet.training import train_stpnet
 
-INHERITED = ("fps", "frames", "size", "shrink_to", "cell")
+_FROM_CARD = ("fps", "frames", "size", "cell")
+_FROM_RECIPE = ("shrink_to", "flow_scales", "flow_kind", "layers")
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,21 @@ def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -
     if leaked := sorted({*map(folded, known)} & {*map(folded, parts.subjects()["test"])}):
         raise SettingError(f"--from: that bundle has seen the test subjects {', '.join(leaked)}")
 
+    once_written = ExitStack()
     with drafted(out) as draft:
-        card = _with_event_rules(_fit(recipe, parts, draft, start), untested, parts, draft)
+        if isinstance(recipe, StpNetRecipe):
+            card = train_stpnet(recipe, parts, draft, start, once_written)
+        else:
+            from polaract_exporter.actar.training import train_actar
+
+            card = train_actar(recipe, parts, draft)
+        card = _with_event_rules(card, untested, parts, draft)
         if not parts.validates_events and (doubt := doubt_of(card.results.get("validation"))):
             console.print(doubt)
         card.training["clips"] = {name: len(part) for name, part in parts.parts().items()}
         card.training["subjects"] = parts.subjects() | ({"earlier": sorted(known)} if known else {})
         write_card(draft, card)
+    once_written.close()
     if parts.test:
         card.results["test"] = evaluate(out, parts.test).summary()
         write_card(out, card)
@@ -77,7 +87,10 @@ def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -
 
 
 def doubt_of(validation: dict[str, float] | None) -> str | None:
-    """Calibration makes a model about as sure as it was right, with one more answer each way."""
+    """Returns a warning if validation was too small or too poor for scores to start events.
+
+    Calibration makes a model about as sure as it was right, with one more answer each way.
+    """
     if validation is None:
         return "Too few clips were left for validation, so the scores are uncalibrated"
     clips = validation["clips"]
@@ -91,11 +104,14 @@ def doubt_of(validation: dict[str, float] | None) -> str | None:
 
 
 def _inheriting(recipe: AnyRecipe, earlier: Card) -> AnyRecipe:
-    """The recipe with the earlier bundle's window and size, but for what the user has set."""
+    """The recipe with the earlier bundle's window, size and layers, unless the user set them."""
     if not isinstance(recipe, StpNetRecipe) or earlier.kind != "stpnet":
         raise SettingError("--from takes an STP-Net bundle, and an STP-Net recipe")
-    values = dict(earlier) | {"shrink_to": earlier.training.get("recipe", {}).get("shrink_to")}
-    return recipe.choosing(**{key: values[key] for key in INHERITED if key not in recipe.chosen})
+    values = {key: getattr(earlier, key) for key in _FROM_CARD}
+    if trained := earlier.training.get("recipe"):
+        own = StpNetRecipe.checked(trained, "--from")
+        values |= {key: getattr(own, key) for key in _FROM_RECIPE}
+    return recipe.choosing(**{key: x for key, x in values.items() if key not in recipe.chosen})
 
 
 def _with_earlier_labels(
@@ -144,14 +160,6 @@ def _with_window_for(examples: list[Example], recipe: AnyRecipe) -> AnyRecipe:
     recipe = recipe.choosing(**values)
     console.print(f"To suit the actions, a window is {recipe.frames} frames at {recipe.fps:g} fps")
     return recipe
-
-
-def _fit(recipe: AnyRecipe, parts: Split, bundle: Path, start: Path | None) -> Card:
-    if isinstance(recipe, StpNetRecipe):
-        return train_stpnet(recipe, parts, bundle, start)
-    from polaract_exporter.actar.training import train_actar
-
-    return train_actar(recipe, parts, bundle)
 
 
 def _with_event_rules(card: Card, seen: list[Example], parts: Split, bundle: Path) -> Card:

@@ -104,7 +104,7 @@ class ClipWindows:
         return [run[start:][:frames] for start in even_indices(len(run) - frames + 1, count)]
 
     def random(self, rng: np.random.Generator) -> Positions:
-        """Posted, a short action repeats. Live, it happens once, anywhere in the window."""
+        """A short action is either looped, as in a posted clip, or placed once, as on a camera."""
         cutter, frames, speed = self.cutter, self.cutter.frames, rng.uniform(0.9, 1.1)
         start_s, end_s = cutter.times_s[[self.action.start, self.action.stop - 1]]
         if (spare_s := end_s - start_s - speed * cutter.window_s) >= 0:

@@ -4,13 +4,14 @@ inputs: stokes
 size: 204x170
 shrink_to: 100
 flow_scales: [1, 2, 4]
+flow_kind: steady
 streams: true
 layers:
   - {filters: 16, stride: 2}
-  - {filters: 32, stride: 2}
-  - {filters: 48}
-  - {filters: 64, stride: 2}
-  - {filters: 96}
+  - {filters: 32}
+  - {filters: 48, stride: 2}
+  - {filters: 64}
+  - {filters: 96, stride: 2}
   - {filters: 96}
 pooling: max
 dense: []

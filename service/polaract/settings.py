@@ -1,9 +1,9 @@
 """Reading the YAML that users write, and the kinds of value that several files share."""
 
 import difflib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import (
@@ -22,8 +22,6 @@ from pydantic import (
 from polaract.errors import SettingError
 from polaract.polarization.layouts import ANGLES, Cell
 from polaract.polarization.reduce import Size
-
-T = TypeVar("T")
 
 
 def _size(value: Any) -> Any:
@@ -54,19 +52,11 @@ Count = Annotated[int, Field(ge=1)]
 Location = Annotated[Path, AfterValidator(_beside_file)]
 
 
-def parse_cell(text: str) -> Cell:
-    return _parsed(TypeAdapter[Cell](CellOrder), text, "cell")
-
-
 def parse_size(text: str) -> Size:
-    return _parsed(TypeAdapter[Size](WxH), text, "size")
-
-
-def _parsed(adapter: TypeAdapter[T], text: str, key: str) -> T:
     try:
-        return adapter.validate_python(text)
+        return TypeAdapter[Size](WxH).validate_python(text)
     except ValidationError as error:
-        raise SettingError(f"{key}: {describe(error.errors())}") from error
+        raise SettingError(f"size: {describe(error.errors())}") from error
 
 
 class Settings(BaseModel):
@@ -138,6 +128,17 @@ def parse_yaml(text: str | bytes, origin: str | Path) -> Any:
         raise SettingError(f"{origin}, line {line}: {error.problem}") from error
     except yaml.YAMLError as error:
         raise SettingError(f"{origin} is not UTF-8 text") from error
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """Reads a command's `--set KEY=VALUE` options."""
+    values = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise SettingError(f"--set {setting}: expected KEY=VALUE")
+        values[key.strip().lower()] = parse_yaml(value, f"--set {setting}")
+    return values
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

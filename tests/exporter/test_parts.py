@@ -16,7 +16,7 @@ def test_the_fast_convolutions_give_the_plain_ones_features_and_gradients(frames
     torch.manual_seed(frames)
     layers = "[{filters: 5, stride: 2}, {filters: 6, time: 5, pool: 2}, {filters: 4, space: 1}]"
     [branch] = Network(load_recipe("stpnet", [f"layers={layers}"]), labels=2).branches
-    seen, direction = torch.randn(3, 6, frames, 13, 18), torch.randn(3, 8)
+    seen, direction = torch.randn(3, branch.input.channels, frames, 13, 18), torch.randn(3, 8)
     plain, fast = (
         [x, *torch.autograd.grad((x * direction).sum(), list(branch.parameters()))]
         for x in (branch(seen), branch.time_first(seen.transpose(0, 2)))

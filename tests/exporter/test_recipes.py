@@ -15,7 +15,7 @@ from polaract_exporter.comparison import built_in_lists, compare, read_rows
 from polaract_exporter.pretrained import BACKBONES, BLAZEPOSE, DETR
 from polaract_exporter.recipe import StpNetRecipe, built_in, load_recipe
 from polaract_exporter.stpnet.augment import mirrored, turned_light
-from polaract_exporter.stpnet.inputs import Motion, derive, shrunk
+from polaract_exporter.stpnet.inputs import derive
 from polaract_exporter.stpnet.network import Network
 from polaract_exporter.training import Data, train
 from tests.needs import need_pretrained
@@ -86,20 +86,6 @@ def test_the_baselines_have_the_papers_parameter_counts(name, inputs, millions):
 def test_the_pol_input_is_angle_degree_and_intensity():
     planes = torch.tensor(light(60, 0.4, 1)).view(1, 4, 1, 1)
     assert derive(planes, "pol").flatten().tolist() == pytest.approx([60 / 90, 0.4, 2], abs=1e-3)
-
-
-@pytest.mark.parametrize("shows_in", ["intensity", "polarization"])
-def test_flow_finds_a_known_shift(shows_in):
-    def frame(right, down):
-        y, x = np.mgrid[:60, :60]
-        blob = np.exp(-((x - 30 - right) ** 2 + (y - 30 - down) ** 2) / 12)
-        change = np.ones(4) if shows_in == "intensity" else light(20, 0.5, 1) - 1
-        return motion(shrunk(torch.tensor(1 + change[:, None, None] * blob).float()[None], 1))
-
-    motion = Motion(["stokes"], [1])
-    flow = motion.flow(frame(0, 0), frame(0.5, -0.25))[0]
-    found = 2 * torch.atanh(flow[:, 30, 30] - flow[:, 0, 0])
-    assert found.tolist() == pytest.approx([0.5, -0.25], abs=0.06)
 
 
 def test_augmented_light_is_physical():

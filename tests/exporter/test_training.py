@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,11 +72,23 @@ def test_an_interrupted_run_resumes_to_the_weights_that_its_seed_gives(
     with pytest.raises(KeyboardInterrupt):
         quickly(data_set, tmp_path / "resumed")
     assert [path.name for path in tmp_path.iterdir()] == ["whole"]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("polaract_exporter.training._with_event_rules", lambda *_: 1 / 0)
+        quickly(data_set, tmp_path / "resumed")
     quickly(data_set, tmp_path / "resumed")
     assert steps == [0, 1, 2, 3, 3, 4]
     assert same_weights(tmp_path / "whole", tmp_path / "resumed")
     quickly(data_set, tmp_path / "resumed", "seed=1")
     assert not same_weights(tmp_path / "whole", tmp_path / "resumed")
+
+
+def test_starting_from_a_bundle_of_the_first_release_keeps_its_layers(data_set, tmp_path):
+    first = Path(__file__).parents[1] / "stored/1/models/blobs"
+    card = train(
+        load_recipe("stpnet", ["epochs=1"]), Data(data_set, fps=FPS), tmp_path / "m", first
+    )
+    assert card.training["parameters"] == read_card(first).training["parameters"]
+    assert card.training["recipe"]["flow_kind"] == "plain"
 
 
 def test_graphs_that_disagree_leave_the_old_bundle_as_it_was(

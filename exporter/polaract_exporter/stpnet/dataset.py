@@ -89,4 +89,4 @@ class WindowDataset:
 
 
 def _tensor(window: NDArray[np.float32]) -> Tensor:
-    return torch.from_numpy(window).permute(3, 0, 1, 2)[None]
+    return torch.from_numpy(window).permute(3, 0, 1, 2).expand(4, -1, -1, -1)[None]

@@ -21,9 +21,10 @@ from polaract_exporter.stpnet.network import Network
 from polaract_exporter.stpnet.novelty import Novelty
 
 DEFAULT_EPOCHS = 20
-LEAST_WINDOWS = 8000
+LEAST_WINDOWS = 5000
 SAVE_EVERY_S = 15.0
 _NOVELTY_WINDOWS, _LIMIT_WINDOWS, _FEWEST_RIGHT = 320, 200, 8
+_GROUP_VALUES = 1_000_000
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -173,8 +174,9 @@ def _features(network: Network, windows: list[Tensor], mixed: bool = False) -> T
     """As `Network.features`, by the quickest way for its device. `mixed` allows bfloat16."""
     device, dtype = network.temperature.device, torch.bfloat16 if mixed else torch.float32
     time_first = network.recipe.streams and device.type == "cpu" and not mixed
-    # Window by window, what the input layers work on stays in the processor's cache.
-    seen = zip(*[network.see(window.to(device)) for window in windows], strict=True)
+    # In small groups, what the input layers work on stays in the processor's cache.
+    groups = torch.split(torch.cat(windows), max(_GROUP_VALUES // windows[0].numel(), 1))
+    seen = zip(*[network.see(group.to(device)) for group in groups], strict=True)
     with torch.autocast(device.type, torch.bfloat16, mixed):
         features = [
             branch.time_first(_joined([x.transpose(0, 2) for x in clips], axis=2))

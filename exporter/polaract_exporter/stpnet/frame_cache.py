@@ -31,8 +31,9 @@ class FrameCache:
     polarized: bool
 
     def read(self, positions: Sequence[int] | NDArray[np.integer]) -> NDArray[np.float32]:
-        """(T, H, W, 4)."""
-        return read_frames(self.path, self.offsets, self.shape, np.asarray(positions))
+        """(T, H, W, 4), or (T, H, W, 1) where all angles are alike."""
+        shape = (*self.shape, 4 if self.polarized else 1)
+        return read_frames(self.path, self.offsets, shape, np.asarray(positions))
 
 
 def frame_caches(
@@ -40,7 +41,7 @@ def frame_caches(
 ) -> dict[Recording, FrameCache]:
     """Decodes each file once, for all its zones. The bundle's networks find a `person` mask."""
     mask = PersonMask(bundle, "auto") if recipe.mask == "person" else None
-    shape = (recipe.size.height // recipe.shrink, recipe.size.width // recipe.shrink, 4)
+    shape = (recipe.size.height // recipe.shrink, recipe.size.width // recipe.shrink)
     settings = recipe.size, recipe.shrink, _rate(recipe), _reads_angles(recipe), recipe.mask
     zones = defaultdict(list)
     for recording in sorted(by_recording(examples), key=lambda recording: recording.box or ()):

@@ -40,7 +40,7 @@ class FrameWriter:
 def read_frames(
     path: Path, offsets: NDArray[np.int64], shape: Sequence[int], positions: NDArray[np.integer]
 ) -> NDArray[np.float32]:
-    """(T, H, W, 4), where `shape` is a frame's."""
+    """(T, H, W, planes), where `shape` is a frame's."""
     frames = np.empty((len(positions), *shape), np.float32)
     chunks, places = np.divmod(positions, _CHUNK)
     with path.open("rb") as file:

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from polaract_exporter.recipe import Layer, StpNetRecipe
 from polaract_exporter.stpnet import winograd
-from polaract_exporter.stpnet.inputs import Appearance, Motion, shrunk
+from polaract_exporter.stpnet.flow import FLOWS, Motion
+from polaract_exporter.stpnet.inputs import Appearance, shrunk
 from polaract_exporter.stpnet.novelty import Novelty
 
 
@@ -84,7 +85,8 @@ class FrozenBackbone(nn.Module):
 class Branch(nn.Module):
     def __init__(self, names: list[str], recipe: StpNetRecipe, pretrained: bool) -> None:
         super().__init__()
-        self.input = Motion(names, recipe.flow_scales) if recipe.flow_scales else Appearance(names)
+        scales = recipe.flow_scales
+        self.input = FLOWS[recipe.flow_kind](names, scales) if scales else Appearance(names)
         self.blocks = nn.Sequential()
         self.channels = self.input.channels
         for layer in recipe.layers:
@@ -99,10 +101,11 @@ class Branch(nn.Module):
 
     def see(self, frames: Tensor, length: int) -> Tensor:
         """From shrunk frames, (B * T, 4, H, W), to what the first layer reads."""
-        seen = as_clips(self.input(frames), length)
+        seen = self.input(frames)
         if not isinstance(self.input, Motion):
-            return seen
-        flow = self.input.flow(each_frame(seen[:, :, :-1]), each_frame(seen[:, :, 1:]))
+            return as_clips(seen, length)
+        clips = seen.reshape(-1, length, *seen.shape[1:])
+        flow = self.input.flow(clips[:, :-1].flatten(0, 1), clips[:, 1:].flatten(0, 1))
         return as_clips(flow, length - 1)
 
     def forward(self, seen: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from polaract.errors import SettingError
 from polaract.learning.examples import Example
+from polaract.learning.manifest import folded
 from polaract.learning.splits import with_validation
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.stpnet import STEP_GRAPHS
@@ -45,8 +46,8 @@ def _datasets(
     network: Network, card: Card, examples: list[Example], labels: list[str], bundle: Path
 ) -> tuple[WindowDataset, WindowDataset]:
     """For training and for validation. Test subjects decide nothing, not even the precision."""
-    tested, recipe = card.training["subjects"]["test"], network.recipe
-    usable = [e for e in examples if e.subject not in tested and e.split != "test"]
+    tested, recipe = set(map(folded, card.training["subjects"]["test"])), network.recipe
+    usable = [e for e in examples if folded(e.subject or "") not in tested and e.split != "test"]
     caches = frame_caches(usable, recipe, bundle)
     training, validation = (
         WindowDataset(part, labels, caches, recipe, examples)

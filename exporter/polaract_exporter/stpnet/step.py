@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from polaract_exporter.stpnet.inputs import Motion, shrunk
+from polaract_exporter.stpnet.flow import Motion
+from polaract_exporter.stpnet.inputs import shrunk
 from polaract_exporter.stpnet.network import Block, Branch, Network, fitting
 
 

@@ -1,6 +1,7 @@
 """From a recipe and a split to an STP-Net bundle's files."""
 
 import hashlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
@@ -22,7 +23,10 @@ from polaract_exporter.stpnet.network import Network
 from polaract_exporter.stpnet.quantization import quantize
 
 
-def train_stpnet(recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path | None) -> Card:
+def train_stpnet(
+    recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path | None, once_written: ExitStack
+) -> Card:
+    """The checkpoint stays until `once_written` is closed, so a later failure loses no training."""
     seen = parts.training + parts.validation
     earlier = load_network(start) if start else None
     credits = install_pose_models(bundle) if recipe.mask == "person" else {}
@@ -67,7 +71,7 @@ def train_stpnet(recipe: StpNetRecipe, parts: Split, bundle: Path, start: Path |
     )
     card.results["export_difference"] = export(network, card, seen, bundle)
     card.results.update(quantize(network, card, training, held_out, bundle))
-    checkpoint.discard()
+    once_written.callback(checkpoint.discard)
     return card
 
 
