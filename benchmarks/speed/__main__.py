@@ -14,9 +14,10 @@ from benchmarks.speed.plot import draw
 from benchmarks.speed.service import idle_cores, under_load
 from polaract import SHIPPED_MODELS
 from polaract.config import SimulatedSource
-from polaract.polarization.reduce import Size
 from polaract.recognizers.bundle import read_card
 from polaract.sources.simulated.feed import frames
+from polaract.sources.simulated.long_scripts import idle
+from polaract.sources.simulated.scene import Scene
 from tests.samples import mosaic
 
 OVERLOAD_FPS = 30
@@ -32,6 +33,8 @@ def prepare(folder, bundle, scene):
     shutil.copytree(bundle, models / "served")
     shutil.copytree(bundle, models / "float", ignore=shutil.ignore_patterns("step.*.onnx"))
     np.save(folder / "small.npy", [mosaic(frame.planes()) for frame in scene])
+    room, pause = Scene(0), next(idle(0))
+    np.save(folder / "still.npy", [mosaic(room.render(pause, n / 4.5)) for n in range(60)])
     large = ([cv2.resize(plane, (1224, 1024)) for plane in frame.planes()] for frame in scene)
     np.save(folder / "large.npy", [mosaic(np.array(planes)) for planes in large])
 
@@ -41,8 +44,9 @@ def service(folder, fps):
         "1 camera": ("served", "small.npy", fps, 1),
         "8 cameras": ("served", "small.npy", fps, 8),
         "8 cameras, float32": ("float", "small.npy", fps, 8),
-        "32 cameras": ("served", "small.npy", fps, 32),
-        "32 cameras of 2448x2048": ("served", "large.npy", fps, 32),
+        "8 cameras, still": ("served", "still.npy", fps, 8),
+        "8 cameras of 2448x2048": ("served", "large.npy", fps, 8),
+        "64 cameras of 2448x2048": ("served", "large.npy", fps, 64),
     }
     loads = {name: under_load(folder, *trial) for name, trial in trials.items()}
     table(
@@ -72,8 +76,8 @@ def overload(folder, bundle):
                 (own / "model.json").write_text(json.dumps(card))
         return under_load(folder, names, "small.npy", OVERLOAD_FPS, count, seconds)
 
-    held = 0  # A stall costs a window or two. An overload costs far more.
-    while load_of(held + 2, 5).skipped < 0.1 * (held + 2) * 5 * OVERLOAD_FPS:
+    held = 4  # A stall costs a window or two. An overload costs far more.
+    while load_of(held + 2, 5).skipped < 0.02 * (held + 2) * 5 * OVERLOAD_FPS:
         held += 2
     load = load_of(2 * held, 60)
     counts = sorted(load.predictions.values())
@@ -95,20 +99,20 @@ if __name__ == "__main__":
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     bundle, card = arguments.bundle, read_card(arguments.bundle)
+    # Its pauses are shorter than a window, so the model never rests.
     scene = list(islice(frames(SimulatedSource(type="simulated", fps=card.fps)), 60))
 
     costs = rivals.predictions(bundle, [frame.reduced(card.reduction) for frame in scene])
     table(["One prediction", "CPU ms"], costs.items())
     count, limit_ms = rivals.limit(bundle)
     print(f"The step's {count / 1e6:.0f} M multiply-adds take {limit_ms:.2f} ms in float32\n")
-    sizes = dict.fromkeys([card.size, Size(408, 341)])
-    reductions = [rivals.reductions(size) for size in sizes]
-    rows = [[name, *(each[name] for each in reductions)] for name in reductions[0]]
-    table(["2448x2048", *(f"To {size}, CPU ms" for size in sizes)], rows)
+    table(["2448x2048 to the model's input", "CPU ms"], rivals.reductions(bundle).items())
     if arguments.actar:
         table(["ActAR's stage", "CPU ms a prediction"], people.stages(*arguments.actar).items())
     with tempfile.TemporaryDirectory() as name:
         prepare(Path(name), bundle, scene)
+        scripts = rivals.scripts(bundle, np.load(Path(name) / "large.npy"))
+        table(["From a 2448x2048 mosaic to a prediction", "CPU ms"], scripts.items())
         costs |= service(Path(name), card.fps)
         if arguments.overload:
             overload(Path(name), bundle)

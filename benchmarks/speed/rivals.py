@@ -1,6 +1,8 @@
 """One prediction, and one mosaic's reduction, in each way. All on one thread."""
 
+from collections import deque
 from functools import partial
+from itertools import count, cycle
 
 import cv2
 import numpy as np
@@ -9,9 +11,9 @@ import polanalyser
 import torch
 
 from benchmarks.speed.timing import costs
+from polaract.pipeline.pipeline import Pipeline
 from polaract.polarization.layouts import Layout
 from polaract.polarization.pixel_formats import pixel_format
-from polaract.polarization.reduce import Reduction
 from polaract.recognizers.loading import load
 from polaract.recognizers.session import Session
 from polaract.recognizers.stpnet import WINDOW_GRAPH
@@ -60,13 +62,33 @@ def limit(bundle):
     return sum(counts), product.median * sum(counts) / 1024**3
 
 
-def reductions(size):
-    rng = np.random.default_rng(0)
+def scripts(bundle, mosaics):
+    """What a user would write with polanalyser and ONNX Runtime, and with polaract."""
+    model, session = load(bundle, "cpu"), Session(bundle / WINDOW_GRAPH)
+    card, pipeline, numbers = model.card, Pipeline(model), count()
+    window = deque([np.ones((4, *card.size[::-1]), np.uint8)] * card.frames, card.frames)
+    theirs, ours = cycle(mosaics), cycle(mosaics)
+
+    def script():
+        planes = polanalyser.demosaicing(next(theirs))
+        window.append([cv2.resize(x, card.size, interpolation=cv2.INTER_AREA) for x in planes])
+        session.run(np.stack(window, axis=1, dtype=np.float32)[None])
+
+    def update():
+        pipeline.update(next(ours), next(numbers) / card.fps, mosaic=True)
+
+    for _ in range(card.frames):
+        update()
+    return costs({"polanalyser and ONNX Runtime": script, "polaract's `Pipeline`": update})
+
+
+def reductions(bundle):
+    card, rng = load(bundle, "cpu").card, np.random.default_rng(0)
     mosaic = rng.integers(256, size=SENSOR, dtype=np.uint8)
     packed = rng.bytes(mosaic.size * 3 // 2)
 
     def resized(planes):
-        return [cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes]
+        return [cv2.resize(plane, card.size, interpolation=cv2.INTER_AREA) for plane in planes]
 
     def sliced(picture):
         return resized(picture[y::2, x::2] for y in (0, 1) for x in (0, 1))
@@ -76,7 +98,7 @@ def reductions(size):
         return np.stack([a | (b & 15) << 8, b >> 4 | c << 4], axis=1).reshape(SENSOR)
 
     def ours(name, payload):
-        return Reduction(size)(pixel_format(name).unpack(payload, *SENSOR[::-1]), Layout.MOSAIC)
+        return card.reduction(pixel_format(name).unpack(payload, *SENSOR[::-1]), Layout.MOSAIC)
 
     return costs(
         {

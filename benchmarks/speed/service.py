@@ -42,7 +42,8 @@ def under_load(folder, model, clip, fps, count, seconds=20):
         def reports():
             return server.http.get("/v1/cameras").json()["cameras"]
 
-        eventually(lambda: all(r["frames"] > 45 for r in reports()) or time.sleep(1), 300)
+        # Past the first window, and the padding before it.
+        eventually(lambda: all(r["frames"] > 60 for r in reports()) or time.sleep(1), 300)
         service = psutil.Process(server.process.pid)
         processes = [service, *service.children()]
         skipped, seen, costs_ms = sum(r["windows_skipped"] for r in reports()), [], []

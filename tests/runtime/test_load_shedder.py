@@ -31,15 +31,15 @@ def simulate(cameras, capacity, seconds, stall_s=0.0, silent=(), costs=(1,), win
 
 @pytest.mark.parametrize(("cameras", "capacity"), [(3, 1.5), (8, 4), (64, 32), (40, 10), (33, 32)])
 def test_overloaded_cameras_stay_fresh_and_lose_alike(cameras, capacity):
-    predictions, latest_s = simulate(cameras, capacity, seconds=900)
+    predictions, latest_s = simulate(cameras, capacity, seconds=900, windows=(12,))
     assert latest_s < 1
     assert min(predictions) > 0.8 * max(predictions)
-    assert sum(predictions) > 0.4 * capacity * FPS * 900
+    assert sum(predictions) > 0.7 * int(capacity) * FPS * 900
 
 
 @pytest.mark.parametrize("cameras", [4, 12])
 def test_cameras_with_different_models_share_one_budget(cameras):
-    mix = {"costs": (0.3, 1, 1.7, 1), "windows": (35, 8, 20)}
+    mix = {"costs": (0.3, 1, 1.7, 1), "windows": (12, 4, 8)}
     predictions, _ = simulate(cameras, cameras / 2, seconds=300, **mix)
     assert min(predictions) > 0.6 * sum(predictions) / cameras
 

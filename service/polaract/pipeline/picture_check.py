@@ -144,7 +144,7 @@ def _thumbnail_of(samples: NDArray[Any]) -> tuple[NDArray[Any], float]:
 
 
 def _changes(earlier: NDArray[Any], later: NDArray[Any]) -> tuple[float, float]:
-    """Returns the changes that a third, and nine tenths, of a thumbnail stay under, but for gain.
+    """Returns the 33rd and 90th percentiles of the change, after removing a change of gain.
 
     A person or a hand changes part of the picture much, and leaves a third of it alone.
     """

@@ -68,17 +68,20 @@ class Pipeline:
         self._new_picker = partial(FramePicker, regions, check_picture)
         self._picker, self._count = self._new_picker(), 0
 
-    def update(self, planes: ArrayLike, time_s: float, lossy: bool = False) -> list[Result]:
+    def update(
+        self, planes: ArrayLike, time_s: float, lossy: bool = False, mosaic: bool = False
+    ) -> list[Result]:
         """Takes (4, H, W) planes of the angles 0, 45, 90 and 135.
 
-        A model that reads only intensity also takes a plain (H, W) or (H, W, 3) picture. Say
-        `lossy` of frames from compressed video, in which a still scene looks like a frozen one.
+        With `mosaic` it takes a sensor's (H, W) picture in Sony's order, which is quicker than
+        splitting it first. A model that reads only intensity also takes a plain (H, W) or (H, W, 3)
+        picture. Say `lossy` of compressed video, in which a still scene looks like a frozen one.
         """
         if not math.isfinite(time_s):
             raise ClipError(f"time_s must be a number of seconds, and not {time_s}")
         polarized = any(zone.model.card.polarized for zone in self.zones.values())
         # A copy, since the caller may reuse its buffer, and a frame can be picked one call late.
-        pixels, layout = _as_pixels(np.array(planes), polarized)
+        pixels, layout = _as_pixels(np.array(planes), polarized, mosaic)
         self._count += 1
         frame = Frame(self._count - 1, float(time_s), lambda: pixels, layout, lossy=lossy)
         return self.update_frame(frame)
@@ -140,7 +143,7 @@ class ZonePipeline:
         return self._detect(self._window.predict()) if predict and self._window.due else []
 
     def finish(self, reason: str, model_works: bool = True) -> list[Result]:
-        """Ends the run of frames, and its events. If the model raises, call it again without."""
+        """Ends the run and its events. If the model raises, call again with `model_works=False`."""
         self.gaps = dict.fromkeys([*self.gaps][-8:]) | {reason: None}
         if (window := self._window) is None:
             return []
@@ -174,15 +177,21 @@ def _checked(rules: Any) -> EventRules:
     return rules if isinstance(rules, EventRules) else EventRules.checked(rules, "rules")
 
 
-def _as_pixels(values: NDArray[Any], polarized: bool) -> tuple[Pixels, Layout]:
-    if values.dtype.kind not in "buif" or not values.size or not np.isfinite(values).all():
+def _as_pixels(values: NDArray[Any], polarized: bool, mosaic: bool) -> tuple[Pixels, Layout]:
+    kind = values.dtype.kind
+    if kind not in "buif" or not values.size or (kind == "f" and not np.isfinite(values).all()):
         raise ClipError("a frame must hold real, finite numbers")
+    if mosaic and (values.ndim != 2 or min(values.shape) < 4):
+        raise ClipError(f"expected a mosaic of shape (H, W), at least 4x4, and got {values.shape}")
     match values.shape:
+        case _ if mosaic:
+            return values[..., None], Layout.MOSAIC
         case (4, _, width) if width > 4:
             return np.moveaxis(values, 0, 2), Layout.ANGLES
         case (_, _) | (_, _, 1 | 3) if not polarized:
             return np.atleast_3d(values), Layout.INTENSITY
     raise ClipError(
         f"expected four planes of shape (4, H, W), and got {values.shape}; "
-        'use polaract.split_angles(mosaic), or split_angles(picture, "intensity") for plain video'
+        'say mosaic=True of a mosaic, or use polaract.split_angles(picture, "intensity") '
+        "for plain video"
     )

@@ -31,7 +31,7 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
         providers = [_CPU]
-        if device != "cpu" and _CUDA in onnxruntime.get_available_providers():
+        if may_use_gpu(device):
             providers.insert(0, _CUDA)
         try:
             # It prints CUDA's troubles, where they would spoil our JSON.
@@ -44,7 +44,7 @@ class Session:
         self._session.disable_fallback()  # Else a fault of the GPU would move it to the CPU unsaid.
         # Without a driver CUDA is still "available", and the session falls back to the CPU.
         self.device: Device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
-        if device == "cuda" != self.device:
+        if device == "cuda" and self.device != "cuda":
             raise DeviceError(
                 "device is cuda, but ONNX Runtime can't use a GPU here. It needs the gpu extra in "
                 "place of cpu, NVIDIA driver 580 or later, and a Turing card (GTX 16, RTX 20, T4) "
@@ -81,6 +81,11 @@ class Session:
                 binding.bind_ortvalue_output(name, buffer)
         binding.buffers = buffers
         return partial(self._session.run_with_iobinding, binding)
+
+
+def may_use_gpu(device: Device) -> bool:
+    """Only a session that was made can tell whether it does."""
+    return device != "cpu" and _CUDA in onnxruntime.get_available_providers()
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -12,13 +12,13 @@ from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card, Precision
 from polaract.recognizers.recognizer import Stream, prediction_of
-from polaract.recognizers.session import Device, Session
+from polaract.recognizers.session import Device, Session, may_use_gpu
 from polaract.recognizers.stepping import Stepper
+from polaract.recognizers.stillness import RestingStream
 from polaract.schemas import Prediction
 
 WINDOW_GRAPH = "window.onnx"
 STEP_GRAPHS = {"float32": "step.onnx", "int8": "step.int8.onnx", "float16": "step.fp16.onnx"}
-_FASTEST = {"cpu": "int8", "cuda": "float16"}
 _PREDICTIONS_A_WINDOW = 5  # For a network that must compute each window afresh.
 
 
@@ -28,20 +28,12 @@ class StpNet:
     def __init__(
         self, bundle: Path, card: Card, device: Device, lanes: int, precision: Precision
     ) -> None:
-        path = bundle / (STEP_GRAPHS["float32"] if card.streams else WINDOW_GRAPH)
-        self.precision, session = "float32", Session(path, device)
-        if card.streams:  # A step takes frames at the size to which the network first shrinks them.
-            shrink = max(card.size.width // session.picture_size(card.size[::-1])[1], 1)
-            card = card.model_copy(update={"shrink": shrink})
-        self.card = card
-        self.device = session.device
-        wanted_precision = _FASTEST[self.device] if precision == "auto" else precision
-        lower = card.streams and wanted_precision != "float32"
-        # Export leaves a graph of lower precision in the bundle only if it found it faithful.
-        if lower and (tuned := bundle / STEP_GRAPHS[wanted_precision]).exists():
-            quick = Session(tuned, self.device)
-            if self.device == "cpu" or answer_alike(session, quick, card):
-                path, self.precision, session = tuned, wanted_precision, quick
+        if card.streams:
+            self.precision, session = _step_session(bundle, card, device, precision)
+            card = _taking_frames_of(session, card)
+        else:
+            self.precision, session = "float32", Session(bundle / WINDOW_GRAPH, device)
+        self.card, self.device = card, session.device
         self._mask = None
         if card.mask == "person":
             from polaract.recognizers.actar.masking import PersonMask
@@ -53,7 +45,7 @@ class StpNet:
         wanted = [4, *frames, *card.reduction.shape[1:]], [len(card.labels)]
         found = tuple(next(iter(s.values()))[1:] for s in (session.inputs, session.outputs))
         if found != wanted:
-            raise BundleError(f"{path} has the shapes {found}, but model.json implies {wanted}")
+            raise BundleError(f"{bundle}: the graph's shapes are {found}, the card's {wanted}")
         self._open: Callable[[], Stream] = partial(WindowStream, session, card)
         if card.streams:  # A whole-window network may take many seconds to try.
             self._open = Stepper(session, card.labels, lanes).stream
@@ -61,11 +53,33 @@ class StpNet:
             trial.predict()
 
     def stream(self) -> Stream:
-        return MaskedStream(self._open(), self._mask) if self._mask else self._open()
+        stream = MaskedStream(self._open(), self._mask) if self._mask else self._open()
+        return RestingStream(stream, self.card.frames) if self.card.streams else stream
+
+
+def _step_session(
+    bundle: Path, card: Card, device: Device, precision: Precision
+) -> tuple[str, Session]:
+    """Export leaves a graph of lower precision in the bundle only if it found it faithful."""
+    plain = Session(bundle / STEP_GRAPHS["float32"], device) if may_use_gpu(device) else None
+    device = plain.device if plain else device
+    wanted = precision if precision != "auto" else "float16" if device == "cuda" else "int8"
+    if wanted != "float32" and (path := bundle / STEP_GRAPHS[wanted]).exists():
+        lower = Session(path, device)
+        if not plain or device == "cpu" or answer_alike(plain, lower, card):
+            return wanted, lower
+    return "float32", plain or Session(bundle / STEP_GRAPHS["float32"], device)
+
+
+def _taking_frames_of(step: Session, card: Card) -> Card:
+    """A step takes frames at the size to which the network first shrinks them."""
+    width = step.picture_size(card.size[::-1])[1]
+    return card.model_copy(update={"shrink": max(card.size.width // width, 1)})
 
 
 def answer_alike(a: Session, b: Session, card: Card) -> bool:
     """On a drifting pattern. Export can't see how a GPU sums, or whether it overflows."""
+    card = _taking_frames_of(a, card)
     _, y, x = np.indices(card.reduction.shape) * 40 / card.reduction.shape[2]
     streams = [Stepper(session, card.labels).stream() for session in (a, b)]
     for shift in np.arange(card.frames) / 4:

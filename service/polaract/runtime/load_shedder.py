@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 # A turn starts with a window of warming up, so a short one would be mostly waste.
-TURN_WINDOWS, SHORTEST_TURN_S = 3, 6.0
+TURN_WINDOWS, SHORTEST_TURN_S = 10, 12.0
 
 _CALM_S, _LATE_S = 0.1, 0.35
 _PATIENCE_S = 0.25  # One stall, from which a zone catches up, is no overload.
@@ -33,7 +33,9 @@ class LoadShedder:
         self._running: dict[Hashable, _Turn] = {}  # The oldest first.
         self._waiting = OrderedDict[Hashable, float]()  # Since when.
         self._windows_s: dict[Hashable, float] = {}
+        self._used_s: dict[Hashable, float] = {}  # Of turns that were interrupted.
         self._next_look_s = self._shed_s = -math.inf
+        self._room = math.inf  # How many zones keep up: a few less than last fell behind.
         self._lock = threading.Lock()
 
     def grants(self, zone: Hashable, window_s: float, lag_s: float, now_s: float) -> bool:
@@ -55,7 +57,7 @@ class LoadShedder:
 
     def leave(self, zone: Hashable) -> None:
         with self._lock:
-            for members in (self._running, self._waiting, self._windows_s):
+            for members in (self._running, self._waiting, self._windows_s, self._used_s):
                 members.pop(zone, None)
 
     @property
@@ -64,15 +66,21 @@ class LoadShedder:
         return max(TURN_WINDOWS * max(self._windows_s.values()), SHORTEST_TURN_S)
 
     def _shed(self, now_s: float) -> None:
-        """Stops a fifth: those whose turn is over, and then the newest, who stay first in line."""
+        """Pauses a fifth of the running zones: those whose turn is over, and then the newest.
+
+        The newest go to the front of the queue.
+        """
         if now_s - self._shed_s < _CHANGE_EVERY_S:
             return
-        self._shed_s, self._next_look_s = now_s, now_s + _SETTLING_S
         self._forget_silent(now_s)
+        if now_s - self._shed_s > _SETTLING_S:
+            again = now_s - self._shed_s < self._turn_s  # Once may have been a stall.
+            self._room = int(0.95 * (len(self._running) - 0.5)) if again else math.inf
+        self._shed_s, self._next_look_s = now_s, now_s + _SETTLING_S
         for _ in range(math.ceil((len(self._running) - 1) / 5)):
             if not self._end_a_turn(now_s):
                 zone, turn = self._running.popitem()
-                self._waiting[zone] = turn.asked_s
+                self._waiting[zone], self._used_s[zone] = turn.asked_s, now_s - turn.began_s
                 self._waiting.move_to_end(zone, last=False)
 
     def _end_a_turn(self, now_s: float) -> bool:
@@ -86,17 +94,20 @@ class LoadShedder:
     def _move_up(self, now_s: float) -> None:
         """Admits one if it has waited a while and another's turn is over, or if all keep up."""
         waited_s = now_s - next(iter(self._waiting.values()))
-        if waited_s > self._turn_s / TURN_WINDOWS and self._end_a_turn(now_s):
+        if waited_s > self._turn_s / 3 and self._end_a_turn(now_s):
             self._admit(now_s)
         elif now_s > self._next_look_s:
             self._next_look_s = now_s + _CHANGE_EVERY_S
             self._forget_silent(now_s)
-            if all(turn.lag_s < _CALM_S for turn in self._running.values()):
+            # Each zone too many ends in lost warm-ups, so more are tried only slowly.
+            room = max(self._room, 1) + (now_s - self._shed_s) / (self._turn_s / 3)
+            calm = all(turn.lag_s < _CALM_S for turn in self._running.values())
+            if calm and len(self._running) + 1 <= room:
                 self._admit(now_s)
 
     def _admit(self, now_s: float) -> None:
         zone, asked_s = self._waiting.popitem(last=False)
-        self._running[zone] = _Turn(asked_s, now_s, now_s)
+        self._running[zone] = _Turn(asked_s, now_s - self._used_s.pop(zone, 0), now_s)
 
     def _forget_silent(self, now_s: float) -> None:
         since_s = now_s - _SILENT_S
