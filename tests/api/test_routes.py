@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -10,6 +11,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
 
+from polaract.api import metrics
+from polaract.config import Config
+from polaract.runtime.service import Service
 from tests.needs import need
 from tests.programs import messages, output
 from tests.samples import blobs, mosaic, write_video
@@ -118,3 +122,16 @@ def test_json_sent_as_a_form_is_told_its_content_type(server):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     answer = server.http.put("/v1/cameras/bench/model", content='{"model": null}', headers=form)
     assert (answer.status_code, "application/json" in answer.json()["detail"]) == (415, True)
+
+
+def test_series_of_a_zone_that_is_gone_are_dropped_after_a_while(tmp_path, monkeypatch):
+    service = Service(Config.checked({}, "the test", folder=tmp_path))
+    own = metrics.Metrics(service)
+    about = {"camera": "a", "zone": "old", "model": "m", "label": "wave"}
+    service.listeners[-1](SimpleNamespace(type="prediction", score=1, latency_ms=1, **about))
+    for kept_s, expected in ((3600, 1), (0, None)):
+        monkeypatch.setattr(metrics, "UNUSED_SERIES_KEPT_S", kept_s)
+        list(own.collect())
+        assert own.registry.get_sample_value("polaract_predictions_total", about) == expected
+    with service.running():
+        pass

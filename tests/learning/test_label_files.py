@@ -239,3 +239,26 @@ def test_the_reported_lists_give_the_spans_of_the_good_one(real_data):
         assert [(e.clip, *spans([e])) for e in read_examples(lists / f"{name}.csv")] == good
     with pytest.raises(SettingError, match=r"(?s)line 3: frames 55-108.*60 frames.*line 13"):
         read_examples(lists / "past_the_end.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "unit_s", "seconds"),
+    [
+        ("1,234,000", 0.001, 1234),
+        ("1.234.500", 0.001, 1234.5),
+        ("12 500", 0.001, 12.5),
+        ("1,234.5", 1, 1234.5),
+        ("1.234,5", 1, 1234.5),
+        ("1'234.5", 1, 1234.5),
+        ("12,500", 1, 12.5),
+        ("12.500", 1, 12.5),
+        ("1234,500", 0.001, 1.2345),
+    ],
+)
+def test_separators_of_thousands_dont_change_a_time(text, unit_s, seconds):
+    assert parse_seconds(text, unit_s) == seconds
+
+
+def test_milliseconds_whose_comma_could_mean_either_are_refused():
+    with pytest.raises(ValueError, match="thousands or decimals"):
+        parse_seconds("12,500", 0.001)

@@ -14,7 +14,7 @@ from polaract.config import SimulatedSource
 from polaract.errors import BundleError, SettingError
 from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.reduce import reduce
-from polaract.recognizers.bundle import find_bundles, read_card
+from polaract.recognizers.bundle import find_bundles, read_card, stamp
 from polaract.recognizers.bundle_writing import drafted, remove_abandoned_drafts, write_card
 from polaract.recognizers.loading import load
 from polaract.recognizers.session import usable_cores
@@ -36,15 +36,16 @@ def test_streaming_equals_the_whole_window_for_thousands_of_frames(float_bundle)
     model = load(float_bundle)
     labels = list(SPEEDS) * 40
     run = np.concatenate([blobs(label, 27, seed) for seed, label in enumerate(labels)])
+    run = [reduce(frame, model.card.size) for frame in run]
     reference, stream, seen = whole_window(float_bundle), model.stream(), set()
     for count, frame in enumerate(run, 1):
-        stream.update(reduce(frame, model.card.size))
+        stream.update(frame)
         if count >= 35 and count % 7 == 0:
-            verdict = stream.predict()
+            prediction = stream.predict()
             assert np.allclose(
-                list(verdict.scores.values()), reference(run[count - 35 : count]), atol=1e-3
+                list(prediction.scores.values()), reference(run[count - 35 : count]), atol=1e-3
             )
-            seen.add(verdict.label)
+            seen.add(prediction.label)
     assert count > 3000
     assert {"left", "right"} <= seen
 
@@ -169,3 +170,20 @@ def test_cuda_is_never_silently_the_cpu(bundle, model):
 def test_a_containers_quota_bounds_the_cores(tmp_path):
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     assert usable_cores(tmp_path / "cpu.max") == 1
+
+
+def test_replacing_a_bundle_keeps_the_users_files_and_their_saving_reloads_nothing(
+    bundle, tmp_path
+):
+    own = shutil.copytree(bundle, tmp_path / "own")
+    before = stamp(own)
+    shutil.copytree(bundle, own / "v1")
+    for name in ("notes.json", "both.txt"):
+        (own / name).write_text("old")
+    assert stamp(own) == before
+    with drafted(own) as draft:
+        for name in ("model.json", "both.txt"):
+            (draft / name).write_text("new")
+    texts = {path.name: path.read_text() for path in own.iterdir() if path.is_file()}
+    assert texts == {"model.json": "new", "both.txt": "new", "notes.json": "old"}
+    assert load(own / "v1").card.labels == read_card(bundle).labels

@@ -184,3 +184,19 @@ def test_frames_that_went_stale_during_a_failure_are_no_overload():
     rig.scheduler.close("closed")
     assert rig.gaps == ["the model failed: silent", "done", "closed"]
     assert ([p.first_frame for p in rig.heard], rig.skipped) == ([30], 0)
+
+
+def test_a_listener_that_fails_twice_doesnt_stop_the_zone():
+    def on_results(results, *_):
+        if faults:
+            raise faults.pop()
+        rig.heard += results
+
+    rig, faults = Rig(Counting(frames=5)), [KeyError(), KeyError()]
+    rig.on_results = on_results
+    rig.send(1)
+    while faults:
+        time.sleep(0.001)
+    rig.send(5)
+    rig.scheduler.close("done")
+    assert [prediction.first_frame for prediction in rig.heard] == [1]

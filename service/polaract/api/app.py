@@ -1,8 +1,7 @@
 """The application: its routes, behind one access check."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
@@ -23,13 +22,13 @@ from polaract.api.problems import DOCUMENTED, answer_with_problems
 from polaract.api.recordings import recording_routes
 from polaract.api.session import session_routes
 from polaract.api.stream import Hub
-from polaract.api.takes import Takes, take_routes
+from polaract.api.takes import take_routes
 from polaract.api.teaching import teaching_routes
 from polaract.api.uploads import Spool
 from polaract.runtime.service import Service
+from polaract.runtime.takes import Takes
 from polaract.runtime.teaching import Teacher
 from polaract.schemas import EventMessage, PredictionMessage, StatusMessage
-from polaract.storage.recordings import RecordingStore
 
 _DESCRIPTION = """Live action recognition for polarization cameras.
 
@@ -44,9 +43,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with service.running():
-            emptying = asyncio.create_task(_keep_emptying_trash(service.recordings))
             yield
-            emptying.cancel()
             teacher.cancel()
 
     # FastAPI's own docs page would load its scripts from another host.
@@ -92,10 +89,3 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     )
     app.openapi()["components"]["schemas"].update(schemas["$defs"])
     return app
-
-
-async def _keep_emptying_trash(recordings: RecordingStore) -> None:
-    while True:
-        with suppress(OSError):
-            await asyncio.to_thread(recordings.empty_trash)
-        await asyncio.sleep(600)

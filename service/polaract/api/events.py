@@ -14,7 +14,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from polaract.api.metrics import Metrics
 from polaract.api.playback import FindClip, add_playback_routes
 from polaract.api.recordings import Format, Label, download, layout_of
-from polaract.api.takes import source_name
 from polaract.clips.preview import webm
 from polaract.clips.reader import Clip
 from polaract.clips.recording import event_start_s
@@ -23,6 +22,7 @@ from polaract.learning.spans import FrameTimes
 from polaract.polarization.layouts import Layout
 from polaract.polarization.views import View
 from polaract.runtime.service import Service
+from polaract.runtime.takes import source_name
 from polaract.schemas import EventCount, EventCounts, EventMessage, EventPage, PastEvent
 from polaract.spreadsheet import BOM, csv_lines
 from polaract.storage.events import EventFilter, EventStore

@@ -1,4 +1,4 @@
-"""Prometheus series. Their labels come from the configuration and bundles, never from requests."""
+"""Prometheus series. Their labels name the cameras, zones, models and actions in use."""
 
 import shutil
 import time
@@ -22,6 +22,8 @@ Samples: TypeAlias = Iterable[tuple[Sequence[str], float | None]]
 
 _LATENCY_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 DOUBTFUL_BELOW = 0.6
+UNUSED_SERIES_KEPT_S = 3600.0
+_PLACE = ("camera", "zone", "model")
 _COUNTS = {
     "frames": "Frames that arrived whole",
     "gaps": "Times that frames stayed away for more than three model periods",
@@ -34,7 +36,8 @@ class Metrics:
     def __init__(self, service: Service) -> None:
         self._service = service
         self.registry = registry = CollectorRegistry()
-        by_label = ["camera", "zone", "model", "label"]
+        self._used_s: dict[tuple[str, str, str], float] = {}
+        by_label = [*_PLACE, "label"]
         self.predictions = Counter(
             "polaract_predictions", "Live predictions", by_label, registry=registry
         )
@@ -42,7 +45,7 @@ class Metrics:
         self.doubtful = Counter(
             "polaract_predictions_doubtful",
             f"Predictions whose best score is below {DOUBTFUL_BELOW}",
-            by_label[:3],
+            _PLACE,
             registry=registry,
         )
         self.corrected = Counter(
@@ -133,18 +136,28 @@ class Metrics:
         return [(id, zone) for id, plan in plans if plan for zone in plan.running]
 
     def _start_series(self) -> None:
-        """Starts them at 0, or Prometheus would miss the first of each."""
+        """Starts them at 0, or Prometheus would miss the first of each.
+
+        Those of a zone or model that has gone are kept a while, for their last counts to be read.
+        """
+        now_s, by_label = time.monotonic(), (self.predictions, self.events, self.corrected)
         for id, zone in self._zones():
-            where = id, zone.name or "", zone.model_name
+            self._used_s[where := (id, zone.name or "", str(zone.model_name))] = now_s
             self.doubtful.labels(*where)
             for label in zone.model.card.labels if zone.model else []:
-                for counter in (self.predictions, self.events, self.corrected):
+                for counter in by_label:
                     counter.labels(*where, label)
+        for where, used_s in list(self._used_s.items()):
+            if now_s - used_s > UNUSED_SERIES_KEPT_S:
+                self._used_s.pop(where, None)
+                for counter in (self.doubtful, *by_label):
+                    counter.remove_by_labels(dict(zip(_PLACE, where, strict=True)))
 
     def _observe(self, message: Message) -> None:
         if message.type == "status":
             return
         where = message.camera, message.zone or "", message.model
+        self._used_s[where] = time.monotonic()
         if message.type == "prediction":
             self.predictions.labels(*where, message.label).inc()
             self.latency.labels(message.camera).observe(message.latency_ms / 1000)

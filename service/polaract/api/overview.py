@@ -6,9 +6,9 @@ from functools import lru_cache
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from polaract.api.takes import TakeReport, Takes
 from polaract.errors import StorageError
 from polaract.runtime.service import Service
+from polaract.runtime.takes import TakeReport, Takes
 from polaract.runtime.teaching import Job, Teacher
 from polaract.schemas import CameraReport, EventMessage
 from polaract.storage.events import EventFilter

@@ -21,7 +21,7 @@ T = TypeVar("T")
 FindClip: TypeAlias = Callable[[], Clip]
 
 THUMBNAIL_BOX = Size(240, 200)
-Moment = Annotated[float, Query(ge=0, le=1e6, description="From the clip's first frame")]
+TimeQuery = Annotated[float, Query(ge=0, le=1e6, description="From the clip's first frame")]
 
 # On Linux `nice` lowers just these threads' priority, so that cameras come first.
 _decoders = ThreadPoolExecutor(4, "playback", os.nice, (5,))
@@ -40,7 +40,10 @@ def add_playback_routes(router: APIRouter, finder: Callable[..., Awaitable[FindC
         "/{id}/picture", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
     )
     async def picture(
-        time_s: Moment = 0, view: View = View.INTENSITY, small: bool = False, find: FindClip = found
+        time_s: TimeQuery = 0,
+        view: View = View.INTENSITY,
+        small: bool = False,
+        find: FindClip = found,
     ) -> Response:
         """The frame at that time, as a JPEG."""
 
@@ -53,7 +56,7 @@ def add_playback_routes(router: APIRouter, finder: Callable[..., Awaitable[FindC
 
     @router.get("/{id}/frames")
     async def frames(
-        start_s: Moment = 0,
+        start_s: TimeQuery = 0,
         seconds: Annotated[float, Query(gt=0, le=10)] = 2,
         view: View = View.INTENSITY,
         find: FindClip = found,

@@ -30,10 +30,9 @@ from polaract.learning.spans import IGNORE
 from polaract.polarization.layouts import Layout
 from polaract.runtime.service import Service
 from polaract.spreadsheet import BOM, csv_lines
-from polaract.storage.marking import checked_marks, length_s
+from polaract.storage.marking import MAX_MARKS, checked_marks, length_s
 from polaract.storage.recordings import RecordingStore, StoredRecording, relabelled, spelled
 
-MAX_MARKS = 10_000
 Format = Literal["json", "csv"]
 
 
@@ -134,7 +133,7 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
             await spool.receive(request, upload, raw=bool(options.frame_size))
             service.data.check_room(upload.path.stat().st_size)
             clip = Clip(upload.path, limits=limits, name=upload.name)
-            await asyncio.to_thread(_check_mendable, options.applied_to(clip))
+            await asyncio.to_thread(_check_readable_with_options, options.applied_to(clip))
             suffix = Path(upload.name).suffix.lower()
             suffix = suffix if suffix in formats.SUFFIXES else ".clip"
             notes = Notes(unmarked="none", options=options, source=upload.name)
@@ -214,7 +213,7 @@ def layout_of(clip: Clip, polarized: bool = False) -> Layout:
         return next(frames).layout
 
 
-def _check_mendable(clip: Clip) -> None:
+def _check_readable_with_options(clip: Clip) -> None:
     """Raises unless the clip can be read, or its error asks for an option by name."""
     try:
         layout_of(clip, polarized=True)

@@ -244,6 +244,8 @@ class Client:
             raise PolaractError(f"the service no longer says how teaching {model} ended")
         if job.state != "done":
             raise PolaractError(f"{model} wasn't taught: {job.error or 'it was cancelled'}")
+        if job.error:
+            raise PolaractError(f"{model} was taught, but: {job.error}")
         return self.report(model)
 
     def start_teaching(

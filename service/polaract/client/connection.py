@@ -11,13 +11,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 from urllib.parse import quote, urlencode, urlsplit
-from uuid import uuid4
 
 import httpx
 import numpy as np
 
 from polaract.arguments import AnyPath, ArrayOrPath, as_array
 from polaract.errors import PolaractError, SettingError
+from polaract.files import replacing
 from polaract.schemas import TOKEN_VARIABLE
 
 CONNECT_TIMEOUT_S = 10.0
@@ -103,13 +103,13 @@ class Connection:
     def download(self, out: AnyPath, *path: object, query: Query | None = None) -> Path:
         """Writes the answer to a file, whole or not at all, without holding it in memory."""
         target = Path(out).expanduser()
-        draft = target.with_name(f".{uuid4().hex}.part")
-        try:
-            with self.request("GET", *path, query=query) as response, draft.open("xb") as file:
-                file.writelines(response.iter_bytes())
-            return draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with (
+            replacing(target) as draft,
+            self.request("GET", *path, query=query) as response,
+            draft.open("xb") as file,
+        ):
+            file.writelines(response.iter_bytes())
+        return target
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def for_each(clips: Iterable[C], work: Callable[[C], T], title: str) -> dict[C, 
 
 
 def _prune() -> None:
-    for folder in cache_folder().glob("clips/*"):
+    for folder in [*cache_folder().glob("clips/*"), *cache_folder().glob("runs/*")]:
         with suppress(FileNotFoundError):  # Another run's draft.
             if time.time() - folder.stat().st_mtime > KEPT_DAYS * 86400:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -45,6 +45,10 @@ _UNITS_S = {
 _PARTS = {"train": "training", "testing": "test"} | dict.fromkeys(
     ["val", "valid", "validate", "dev"], "validation"
 )
+# Thousands: by a mark that repeats, that can't be a decimal one, or that another follows.
+_GROUPED = re.compile(
+    r"\d{1,3}(?![.,]\d{3}$)(?P<group>[,.' ])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?"
+)
 
 
 def parse_seconds(value: Any, unit_s: float = 1) -> Any:
@@ -52,9 +56,10 @@ def parse_seconds(value: Any, unit_s: float = 1) -> Any:
     if not isinstance(value, str):
         return value
     text = unicodedata.normalize("NFKC", value).lower().replace("\u2212", "-")
-    if re.fullmatch(r"\d{1,3}([,.' ]\d{3})+(?<=\d)[.,]\d+", text):
-        whole, fraction = re.split(r"[.,](?=\d+$)", text)
-        text = re.sub(r"\D", "", whole) + "." + fraction
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["group"], "")
+    elif unit_s < 1 and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError("its comma could mark thousands or decimals; save it without a separator")
     text = text.replace(",", ".")
     if clock := re.fullmatch(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d+)?)", text):
         return round(3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3]), 9)

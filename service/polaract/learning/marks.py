@@ -1,7 +1,6 @@
 """What was marked in a recording on the page. It is kept beside it, in `<its name>.marks.json`."""
 
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
@@ -13,6 +12,7 @@ from polaract.clips.names import is_clutter, label_of_folder
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import Clip
 from polaract.errors import SettingError
+from polaract.files import replacing
 from polaract.learning.manifest import Cells
 from polaract.learning.spans import IGNORE
 from polaract.settings import describe
@@ -90,13 +90,8 @@ def read_notes(clip: Path) -> Notes:
 
 
 def write_notes(clip: Path, notes: Notes) -> None:
-    """Whole or not at all."""
-    draft = clip.with_name(f".{clip.name}.draft")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(notes.model_dump_json(indent=1, exclude_none=True) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(notes_file(clip))
+    with replacing(notes_file(clip)) as draft:
+        draft.write_text(notes.model_dump_json(indent=1, exclude_none=True) + "\n", "utf-8")
 
 
 def label_of(folder: str) -> str | None:

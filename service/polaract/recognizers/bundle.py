@@ -140,7 +140,7 @@ def _mismatched_of_format_1(bundle: Path, card: Card) -> list[str]:
 def stamp(bundle: Path) -> Stamp:
     """Changes whenever one of the served files does."""
     with suppress(OSError):
-        files = {p.name: p.stat() for p in bundle.iterdir() if p.suffix in (".json", ".onnx")}
+        files = {p.name: p.stat() for p in served_files(bundle) if p.exists()}
         return frozenset((name, f.st_ino, f.st_size, f.st_ctime_ns) for name, f in files.items())
     return frozenset()
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from polaract.errors import SettingError
+from polaract.files import replacing
 from polaract.recognizers.bundle import CARD, FORMAT_VERSION, Card, checksums, served_files
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -80,8 +81,8 @@ def write_card(bundle: Path, card: Card) -> None:
             _describe(path, card)
     current = {"format_version": FORMAT_VERSION, "checksums": checksums(bundle)}
     card = card.model_copy(update=current)
-    (draft := bundle / f".{CARD}.part").write_text(card.model_dump_json(indent=2) + "\n", "utf-8")
-    draft.replace(bundle / CARD)
+    with replacing(bundle / CARD) as draft:
+        draft.write_text(card.model_dump_json(indent=2) + "\n", "utf-8")
 
 
 def _describe(graph: Path, card: Card) -> None:
@@ -104,8 +105,11 @@ def _describe(graph: Path, card: Card) -> None:
 
 def _keep_users_files(old: Path, new: Path) -> None:
     """Such as notes or a report, saved beside the model."""
-    ours = shutil.ignore_patterns(CARD, "*.onnx", "*.safetensors")
-    shutil.copytree(old, new, ignore=ours, dirs_exist_ok=True)
+    for path in old.iterdir():
+        if path.is_dir():
+            shutil.copytree(path, new / path.name, symlinks=True, dirs_exist_ok=True)
+        elif path.suffix not in (".onnx", ".safetensors") and not (new / path.name).exists():
+            shutil.copy2(path, new / path.name, follow_symlinks=False)
 
 
 def _exchange(new: Path, old: Path) -> None:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -80,7 +80,11 @@ class Camera:
         old = self._zones
         zones = {key: zone for key, zone in old.items() if zone.plan in plan.running}
         kept = [zone.plan for zone in zones.values()]
-        zones |= {uuid4().hex[:8]: LiveZone(self, p) for p in plan.running if p not in kept}
+        with ExitStack() as if_one_fails:
+            for wanted in (each for each in plan.running if each not in kept):
+                zones[uuid4().hex[:8]] = zone = LiveZone(self, wanted)
+                if_one_fails.callback(zone.close, "another zone could not start")
+            if_one_fails.pop_all()
         self.plan, self.config, self._zones = plan, plan.config, zones
         outputs = {key: zone.output for key, zone in zones.items()}
         rings = [zone.scheduler.ring for zone in zones.values()]

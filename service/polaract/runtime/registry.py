@@ -26,12 +26,13 @@ class ModelRegistry:
         self.problems: dict[str, str] = {}
         self._remote = WeakKeyDictionary[Recognizer, Recognizer]()
         self._tried: dict[str, Stamp] = {}
-        self._offers_demo = False
+        self._offers_demo, self._starting = False, True
         if config.cluster:
             from polaract.cluster.joining import join
 
             join(config.cluster.address)
         self.check(config)
+        self._starting = False
 
     def check(self, config: Config) -> None:
         """Loads what is there now, and raises if a model that the cameras name isn't among it."""
@@ -83,7 +84,7 @@ class ModelRegistry:
                 about = name, model.device, model.precision, model.card.description
                 log.info("Model %s runs on the %s, in %s. %s", *about)
             except Exception as error:  # Whatever is wrong with one, the others are served.
-                if isinstance(error, DeviceError) and not self.models:
+                if isinstance(error, DeviceError) and self._starting:
                     raise
                 problems[name] = str(error) if name in str(error) else f"{name}: {error}"
                 log.warning("Model %s is not loaded: %s", name, error)

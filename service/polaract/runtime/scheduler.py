@@ -1,5 +1,6 @@
 """Feeding one zone's pipeline from its ring, in a thread, so that a slow model delays no other."""
 
+import logging
 import math
 import threading
 import time
@@ -13,6 +14,8 @@ from polaract.pipeline.pipeline import Result, ZonePipeline
 from polaract.pipeline.zones import Gap
 from polaract.recognizers.recognizer import Recognizer
 from polaract.runtime.load_shedder import LoadShedder
+
+log = logging.getLogger(__name__)
 
 BACKLOG_S = 0.8
 OVERLOADED = "the machine can't keep up with its models, so its cameras take turns"
@@ -71,7 +74,11 @@ class Scheduler:
                 prefix = "" if isinstance(error, ClusterError) else "the model failed: "
                 self._shedder.leave(self)
                 self._frames, self._predictions_due, self._failed_s = 0, 0, time.monotonic()
-                self._finish(f"{prefix}{error}", is_trouble=True, model_works=False)
+                try:
+                    self._finish(f"{prefix}{error}", is_trouble=True, model_works=False)
+                except Exception:  # Nothing would start this thread again.
+                    self._newest = None
+                    log.exception("A zone's events could not be ended")
 
     def _read(self, pick: PickedFrame) -> None:
         """Takes the frame out of the ring, and through the pipeline to the listener."""

@@ -179,22 +179,30 @@ class Service:
             if self._stopping.wait(HOUSEKEEPING_EVERY_S):
                 return
             try:
-                with self._changing:
-                    loaded = self.registry.models, self.registry.problems
-                    self.registry.refresh()
-                    if trouble or loaded != (self.registry.models, self.registry.problems):
-                        self._apply_config()
-                self._on_label()
-                if turn % _TIDY_EVERY == 0 and not self._stopping.is_set():
-                    self.data.expire_event_clips(self.config.events.clips)
-                    self.registry.tidy()
-                    self.events.forget_old_updates()
-                    # Gives freed memory back to the system. Each thread's heap would keep it.
-                    ctypes.CDLL(None).malloc_trim(0)
-                trouble = None
+                if turn % _TIDY_EVERY == 0:  # So each has its turns, even while the other fails.
+                    self._tidy()
+                else:
+                    self._follow_models(again=bool(trouble))
+                    trouble = None
             except Exception as error:  # Such as a disk that is away for a moment.
                 if trouble != (trouble := in_words(error)):
                     log.warning("Looking after the models and clips failed: %s", trouble)
+
+    def _follow_models(self, again: bool) -> None:
+        with self._changing:
+            loaded = self.registry.models, self.registry.problems
+            self.registry.refresh()
+            if again or loaded != (self.registry.models, self.registry.problems):
+                self._apply_config()
+        self._on_label()
+
+    def _tidy(self) -> None:
+        self.data.expire_event_clips(self.config.events.clips)
+        self.recordings.empty_trash()
+        self.registry.tidy()
+        self.events.forget_old_updates()
+        # Gives freed memory back to the system. Each thread's heap would keep it.
+        ctypes.CDLL(None).malloc_trim(0)
 
     def _publish(self, message: Message) -> None:
         for listener in self.listeners:

@@ -1,4 +1,4 @@
-"""Marks against their recording's length: checking new ones, and finishing a take's."""
+"""Checks marks against a recording's length, and finishes takes."""
 
 import logging
 from collections.abc import Iterable
@@ -23,6 +23,7 @@ from polaract.storage.recordings import RecordingStore, StoredRecording, spelled
 
 log = logging.getLogger(__name__)
 
+MAX_MARKS = 10_000
 OPEN_END_S = 1e9  # Where a mark ends while its action goes on.
 _ROUNDING_S = 0.25
 

@@ -160,6 +160,10 @@ class RecordingStore:
                 return self.at(path)
         return None
 
+    def trash_bytes(self) -> int:
+        with self.changing:
+            return sum(path.stat().st_size for path in self._trash.rglob("*"))
+
     def empty_trash(self, kept_s: float = TRASH_KEPT_S) -> None:
         with self.changing:
             for place in self._trash.glob("*"):

@@ -14,7 +14,7 @@ const HISTORY_MS = 60_000;
 const LIMBS = [[5, 7], [7, 9], [6, 8], [8, 10], [11, 13], [13, 15], [12, 14], [14, 16], [5, 6], [11, 12], [5, 11], [6, 12]];
 
 /** What the model says of one zone, or of the whole picture. */
-class Verdict {
+class PredictionPanel {
   #history = [];
   #label = h(".label");
   #scores = h(".scores");
@@ -96,7 +96,7 @@ export function cameraView(signal, id) {
     const parts = camera.zones.length ? camera.zones : [{ name: null, model: camera.model }];
     redraw(verdictList, parts.map(({ name }) => name), () => {
       verdicts.clear();
-      return parts.map(({ name }) => verdicts.set(name, new Verdict(name)).get(name).node);
+      return parts.map(({ name }) => verdicts.set(name, new PredictionPanel(name)).get(name).node);
     });
     for (const part of parts) {
       const verdict = Object.assign(verdicts.get(part.name), { box: part.box ?? [0, 0, 1, 1] });

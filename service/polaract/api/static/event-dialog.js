@@ -55,7 +55,7 @@ export function reviewEvents(events, index, onChange) {
     const step = (by, name, title) => Object.assign(iconButton(name, title, () => attempt(() => show(at + by))), { disabled: !events[at + by] });
     const tools = [step(-1, "back", "Newer event"), step(1, "next", "Older event")];
     const player = footage && new Player(signal, path, footage);
-    const verdict = player && verdictPanel(event, signal, player, footage, onChange);
+    const verdict = player && correctionPanel(event, signal, player, footage, onChange);
     dialog.show(titleOf(event), tools,
       h("p.hint", [moment(event.start), lengthOf(event), `${percent(event.score)} by ${event.model}`, event.reason].filter(Boolean).join(" · ")),
       player ? [player.node, verdict] : h("p.notice", missingClip(event)[1]));
@@ -73,7 +73,7 @@ export function reviewEvents(events, index, onChange) {
 
 const titleOf = (event) => `${event.label} on ${place(event)}`;
 
-function verdictPanel(first, signal, player, { start_s, end_s }, onChange) {
+function correctionPanel(first, signal, player, { start_s, end_s }, onChange) {
   const result = h("p.notice.good", { role: "status" });
   const show = (event) => {
     player.timeline.show(start_s === null ? [] : [{ label: event.corrected ?? event.label, start_s, end_s }]);
