@@ -2,8 +2,8 @@
 
 python -m benchmarks.interfaces [--only WORDS]
 
-It takes about two minutes, and prints a Markdown table. The footage is simulated, and is kept in
-build/interfaces for the next run. Only the rows that hold all of `--only`'s words are timed.
+It prints a Markdown table in about two minutes. The first run takes one more, to simulate footage
+into build/interfaces. Only the rows with all of `--only`'s words are timed.
 """
 
 import argparse
@@ -35,6 +35,10 @@ from tests.samples import mosaic, write_video
 FOLDER = Path(__file__).parents[1] / "build" / "interfaces"
 MODELS = {"STP-Net": polaract.SHIPPED_MODELS / "demo", "taught": FOLDER / "taught"}
 IMPORTS = "import onnxruntime, av, cv2"
+COLUMNS = (
+    "Interface", "Input", "Model", "Wall s", "CPU s", "Limit, wall s", "Limit, CPU s",
+    "Speed, of the limit's on all cores", "On one core",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Input:
 
 
 SHORT = Input("short: 8 s of FFV1, 4x204x170, 12.5 fps", "short.mkv", "quad")
-PLAIN = Input("long: 48 s of H.264, 1280x720, 25 fps", "plain.mp4", "intensity")
+PLAIN = Input("long: 30 s of H.264, 1280x720, 25 fps", "plain.mp4", "intensity")
 LOSSLESS = Input("recording: 8 s of FFV1, 4x612x512, 12.5 fps", "lossless.mkv", "quad")
 MOSAICS = Input("mosaics: 8 s of raw AVI, 2448x2048, 12 fps", "mosaics.avi", "mosaic")
 LABELLED = Input("labelled: 15 gestures in FFV1, 4x204x170", "labelled.mkv", "quad")
@@ -77,7 +81,7 @@ def make_inputs():
     lap = write_video(
         FOLDER / "lap.mp4", np.stack(plain), "libx264", "yuv420p", fps=25, preset="veryfast", b="4M"
     )
-    repeat(lap, PLAIN.path, laps=8)
+    repeat(lap, PLAIN.path, laps=5)
     rows = [f"{LABELLED.name},{label},{start},{end}" for label, start, end in footage.actions()]
     (FOLDER / "labels.csv").write_text("\n".join(["path,label,start,end", *rows]))
 
@@ -214,16 +218,16 @@ def main():
         make_inputs()
     if not MODELS["taught"].exists():
         taught_afresh(MODELS["taught"])
-    print("| Interface | Input | Model | Wall s | CPU s | Limit: wall s | CPU s | Its speed |")
-    print("| --- " * 8 + "|")
+    print(f"| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         for *names, measure, limit in rows(Path(folder), stack):
             if all(word in " ".join(names) for word in words):
                 took, least = measure(), limit()
                 figures = [f"{seconds:.2f}" for seconds in (*took, *least)]
-                cells = [*names, *figures, f"{least.wall_s / took.wall_s:.0%}"]
+                speeds = [f"{seconds / took.wall_s:.0%}" for seconds in least]
+                cells = [*names, *figures, *speeds]
                 print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nThe limit is decoding alone, on all cores. For a command, add `{IMPORTS}`.")
+    print(f"\nThe limit is decoding alone. For a command, add `{IMPORTS}`.")
 
 
 if __name__ == "__main__":
