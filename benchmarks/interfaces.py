@@ -158,7 +158,8 @@ def posted(server, name, clip):
         with clip.path.open("rb") as file:
             route = f"/v1/models/{name}/classify?layout={clip.layout}"
             blocks = iter(partial(file.read, 2**20), b"")
-            server().http.post(route, content=blocks).raise_for_status()
+            headers = {"Content-Length": str(clip.path.stat().st_size)}
+            server().http.post(route, content=blocks, headers=headers).raise_for_status()
 
     return timed(post, [psutil.Process(server().process.pid)])
 

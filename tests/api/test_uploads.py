@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 
 from polaract.api import uploads
@@ -71,6 +72,13 @@ def test_a_fault_is_refused_without_waiting_for_the_rest(server, start, length, 
 def test_what_an_error_asks_for_can_be_given_in_the_query(server, content, asked, told):
     assert f"give {asked}" in server.http.post(URL, content=content).json()["detail"]
     assert server.http.post(f"{URL}&{told}", content=content).json()["label"] == "left"
+
+
+def test_an_upload_of_several_blocks_arrives_whole(server):
+    archived = archive({"a.npy": npy(CLIP), "notes.txt": np.random.default_rng(0).bytes(7_000_000)})
+    expected = server.http.post(URL, content=npy(CLIP)).json()
+    assert server.http.post(URL, content=archived).json() == expected
+    assert server.http.post(URL, files={"file": archived}).json() == expected
 
 
 def test_an_uploaded_hdf5_file_is_read_and_leaves_nothing(server):

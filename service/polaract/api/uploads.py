@@ -21,6 +21,7 @@ from polaract.config import LimitsConfig
 from polaract.errors import ClipError, LimitError
 
 _FORM_EXTRAS_BYTES = 65536
+_BLOCK_BYTES = 2**21
 
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
@@ -93,8 +94,10 @@ class Spool:
 
         form = FileField(options.get(b"boundary", b""), upload, store) if is_form else None
         try:
-            async for chunk in self._chunks(request, upload):
-                await asyncio.to_thread(form.write if form else store, chunk)
+            async for block in _in_blocks(self._chunks(request)):
+                upload.promised_bytes = max(upload.promised_bytes - len(block), 0)
+                self._check_disk(len(block))
+                await asyncio.to_thread(form.write if form else store, block)
             if form:
                 form.check_complete()
             upload.file.flush()
@@ -105,7 +108,7 @@ class Spool:
         except OSError as error:
             raise HTTPException(507, f"the upload can't be stored: {error.strerror}") from error
 
-    async def _chunks(self, request: Request, upload: Upload) -> AsyncIterator[bytes]:
+    async def _chunks(self, request: Request) -> AsyncIterator[bytes]:
         chunks, received_bytes, idle_s = request.stream(), 0, self._limits.upload_idle_s
         while True:
             try:
@@ -117,8 +120,6 @@ class Spool:
                 return
             received_bytes += len(chunk)
             self._check_size(received_bytes)
-            upload.promised_bytes = max(upload.promised_bytes - len(chunk), 0)
-            self._check_disk(len(chunk))
             yield chunk
 
     def _check_size(self, size_bytes: int) -> None:
@@ -132,6 +133,22 @@ class Spool:
         spare = shutil.disk_usage(tempfile.gettempdir()).free - promised - RESERVE_BYTES
         if wanted_bytes > spare:
             raise LimitError("the upload is too large for the free space on the service's disk")
+
+
+async def _in_blocks(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Joins chunks, since each write costs a thread's wake-up.
+
+    The first ones pass at once, so that a wrong file is refused before more of it is sent.
+    """
+    waiting, received_bytes, passed_bytes = list[bytes](), 0, 0
+    async for chunk in chunks:
+        waiting.append(chunk)
+        received_bytes += len(chunk)
+        if passed_bytes < _BLOCK_BYTES or received_bytes - passed_bytes >= _BLOCK_BYTES:
+            yield b"".join(waiting)
+            waiting, passed_bytes = [], received_bytes
+    if waiting:
+        yield b"".join(waiting)
 
 
 class FileField:
