@@ -18,7 +18,9 @@ from polaract.clips.recording import write_recording
 from polaract.config import Config
 from polaract.errors import SettingError
 from polaract.learning.datasets import read_examples
+from polaract.learning.marks import Mark, Notes, write_notes
 from polaract.runtime.service import Service
+from polaract.storage.marking import OPEN_END_S, finish_take
 from tests.samples import blobs, mosaic, write_video
 
 WAVE, PUSH = ({"label": x, "start_s": s, "end_s": s + 0.5} for x, s in [("wave", 0.2), ("push", 1)])
@@ -65,6 +67,14 @@ def change(http, id, **change):
 
 def taught(data):
     return sorted((e.label, e.start_s, e.end_s) for e in read_examples(data))
+
+
+def test_an_unreadable_take_keeps_its_closed_marks(service, root):
+    (path := root / "_takes/a.mkv").parent.mkdir()
+    path.write_bytes(bytes(1_100_000))
+    marks = [Mark(**WAVE), Mark(label="push", start_s=1, end_s=OPEN_END_S)]
+    write_notes(path, Notes(marks=marks, unfinished=True))
+    assert finish_take(service.recordings, path, None, None).notes.marks == marks[:1]
 
 
 def test_an_upload_teaches_just_what_is_marked_and_so_does_its_manifest(http, root):

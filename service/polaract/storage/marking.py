@@ -79,7 +79,8 @@ def finish_take(
         store.discard(path)
         return None
     notes = read_notes(path)
-    marks = within(notes.marks, seconds or 0)
+    closed = [mark for mark in notes.marks if mark.end_s < OPEN_END_S]
+    marks = within(notes.marks, seconds) if seconds else closed  # The take may yet be mended.
     ended = {"marks": marks, "seconds": seconds, "unfinished": False, "warning": warning}
     write_notes(path, notes.model_copy(update=ended))
     return store.at(path)
