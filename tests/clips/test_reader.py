@@ -94,6 +94,17 @@ def test_a_short_clip_is_read_once(kind, length, request, tmp_path, monkeypatch)
     assert len(passes) > 2
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 10**9])
+def test_a_taught_model_leaves_out_a_clips_black_part(kept_bytes, taught, tmp_path, monkeypatch):
+    def scores(clip):
+        np.save(tmp_path / "clip.npy", clip)
+        frames = frames_for(taught.card, Clip(tmp_path / "clip.npy", fps=taught.card.fps))
+        return classify("m", taught, frames).scores
+
+    monkeypatch.setattr("polaract.pipeline.classify._MOST_KEPT_BYTES", kept_bytes)
+    assert scores(np.concatenate([CLIP, 0 * CLIP, 0 * CLIP])) == scores(CLIP)
+
+
 @pytest.mark.parametrize("raw", [False, True])
 def test_large_frames_are_mapped_and_outlast_their_reader(raw, tmp_path):
     pictures = np.random.default_rng(0).integers(0, 256, (6, 1000, 1002), np.uint8)

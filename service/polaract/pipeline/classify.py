@@ -54,21 +54,17 @@ class _ClipZone(ZonePipeline):
 
     def __init__(self, zone: ZonePipeline, name: str | None, room_bytes: int) -> None:
         super().__init__(zone.model, zone.rules, name)
-        self._kept, self._room_bytes = list[Reduced](), room_bytes
+        self.kept: list[tuple[float, Reduced]] = []  # With their times. Empty if too many.
+        self._room_bytes = room_bytes
 
     def update(
         self, frame: Reduced, index: int, time_s: float, predict: bool = True, pad: bool = True
     ) -> list[Result]:
         self._room_bytes -= frame.nbytes
-        self._kept.append(frame)
+        self.kept.append((time_s, frame))
         if self._room_bytes < 0:
-            self._kept.clear()
+            self.kept.clear()
         return super().update(frame, index, time_s, predict, pad)
-
-    @property
-    def whole_clip(self) -> list[Reduced]:
-        """Its frames at the model's rate. It is empty if they were too many, or had a gap."""
-        return self._kept if len(self.gaps) == 1 else []
 
 
 def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:
@@ -138,21 +134,20 @@ def _zone_answer(
     card, (start_s, end_s) = zone.model.card, zone.longest_run_s or (0, -1)
     if not timeline and round((end_s - start_s) * card.fps) + 1 < card.fewest_frames:
         return _unclassified(zone)
+    kept = [frame for time_s, frame in zone.kept if start_s <= time_s <= end_s]
+
+    def longest_run() -> Iterator[Frame]:
+        within = takewhile(lambda frame: frame.time_s <= end_s, frames())
+        yield from (cropped(frame, box) for frame in within if frame.time_s >= start_s)
+
     model, length_s = zone.model, timeline[-1].end_s - timeline[0].start_s if timeline else 0
     if isinstance(model, ReadsWholeClips) and length_s <= model.longest_clip_s:
-        return model.predict_clip(
-            zone.whole_clip
-            or (cropped(x, box).reduced(card.reduction) for x in sample(frames(), card.fps))
-        )
+        read_again = (frame.reduced(card.reduction) for frame in sample(longest_run(), card.fps))
+        return model.predict_clip(kept or read_again)
     if timeline and card.sampling == "sliding":
         answer = mean_of(timeline)
     else:
-
-        def longest_run() -> Iterator[Frame]:
-            within = takewhile(lambda frame: frame.time_s <= end_s, frames())
-            return (cropped(frame, box) for frame in within if frame.time_s >= start_s)
-
-        if (kept := zone.whole_clip) and card.sampling != "even":
+        if kept and card.sampling != "even":
             window = [kept[position] for position in centre_indices(len(kept), card.frames)]
         else:
             window = [planes for _, planes in one_window(card, longest_run)]
