@@ -45,6 +45,8 @@ def test_an_open_event_lasts_until_now_and_a_corrected_one_counts_as_that(databa
     store.correct(START.key, "run")
     assert store.events(9, EventFilter(since_s=200)) == []
     assert [len(store.counts(3600, 0, EventFilter(label=x))) for x in ("walk", "run")] == [0, 1]
+    assert [len(store.events(9, EventFilter(final_label=x))) for x in ("walk", "run")] == [0, 1]
+    assert [len(store.events(9, EventFilter(label=x))) for x in ("walk", "run")] == [1, 0]
 
 
 def test_only_old_updates_are_forgotten(database):
@@ -70,6 +72,32 @@ def test_counts_equal_a_count_by_hand(database, period_s, offset_s):
     rows = EventStore(database).counts(period_s, offset_s, EventFilter(camera="a"))
     assert {tuple(row[:4]): row["count"] for row in rows} == counts
     assert {tuple(row[:4]): row["seconds"] for row in rows} == pytest.approx(seconds, abs=1e-4)
+
+
+def test_a_time_filter_gives_what_overlaps_and_reads_no_older_history(database, monkeypatch):
+    rng, store = np.random.default_rng(0), EventStore(database)
+    starts_s = 1.8e9 + 600 * np.arange(5000.0)
+    starts_s[-20] -= 86400  # The clock was set back for a moment.
+    ends_s = starts_s + rng.uniform(0, 4000, 5000)
+    phases = ["update" if index == 4900 else "end" for index in range(5000)]
+    with database.transaction() as db:
+        query = "INSERT INTO events (start_s, last_s, phase) VALUES (?, ?, ?)"
+        db.executemany(query, zip(starts_s, ends_s, phases, strict=True))
+    steps, connect = [], database._connect
+
+    def counting():
+        (connection := connect()).set_progress_handler(lambda: steps.append(1), 100)
+        return connection
+
+    monkeypatch.setattr(database, "_connect", counting)
+    for since_s in [*(starts_s[-1] - rng.uniform(0, 100_000, 10)), 2e9]:
+        for until_s in (None, since_s + 5000):
+            lasting = (ends_s >= since_s) | (np.array(phases) != "end")
+            ids = 1 + np.flatnonzero(lasting & (starts_s < (until_s or np.inf)))
+            wanted, steps[:] = EventFilter(since_s=since_s, until_s=until_s), []
+            assert [row["id"] for page in store.pages(wanted) for row in page] == [*ids[::-1]]
+            assert sum(row["count"] for row in store.counts(3600, 0, wanted)) == len(ids)
+            assert len(steps) < 300  # Reading all takes more than 600.
 
 
 def test_a_newer_database_is_refused(tmp_path):

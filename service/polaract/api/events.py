@@ -40,14 +40,14 @@ class Correction(BaseModel):
     label: Label
 
 
-class Footage(BaseModel):
+class EventClipInfo(BaseModel):
     seconds: float
     layout: Layout
     start_s: float | None = Field(description="The action's. Null in a clip of version 0.1.0")
     end_s: float | None
 
     @classmethod
-    def of(cls, event: EventMessage, path: Path) -> "Footage":
+    def of(cls, event: EventMessage, path: Path) -> "EventClipInfo":
         seconds, layout = round(FrameTimes.of(Clip(path)).length_s, 3), layout_of(Clip(path))
         if (start_s := event_start_s(path)) is None or event.end is None:
             return cls(seconds=seconds, layout=layout, start_s=None, end_s=None)
@@ -59,11 +59,15 @@ async def _filter(
     camera: str | None = None,
     zone: str | None = None,
     label: str | None = None,
+    final_label: Annotated[
+        str | None, Query(description="The corrected label, or else the model's")
+    ] = None,
     since: Annotated[datetime | None, Query(description="UTC, unless it has a time zone")] = None,
     until: datetime | None = None,
     before: Annotated[int | None, Query(ge=1, lt=2**63, description="An event's id")] = None,
 ) -> EventFilter:
-    return EventFilter(None, before, camera, zone, label, _unix_s(since), _unix_s(until))
+    times_s = _unix_s(since), _unix_s(until)
+    return EventFilter(None, before, camera, zone, label, *times_s, final_label)
 
 
 Wanted = Annotated[EventFilter, Depends(_filter)]
@@ -143,16 +147,16 @@ def event_routes(service: Service, metrics: Metrics) -> APIRouter:
         with recordings.changing:
             event = get_event(id)
             clip = clip_of(event)
-            notes = _marked(event, Footage.of(event, clip), correction.label)
+            notes = _marked(event, EventClipInfo.of(event, clip), correction.label)
             store.correct(event.key, correction.label)
             recordings.keep_event_clip(clip, event.key, correction.label, notes)
         metrics.count_correction(event, correction.label)
         return get_event(id)
 
     @router.get("/{id}/footage")
-    def get_footage(id: Id) -> Footage:
+    def get_footage(id: Id) -> EventClipInfo:
         """How long the clip is, and where in it the action lies."""
-        return Footage.of(event := get_event(id), clip_of(event))
+        return EventClipInfo.of(event := get_event(id), clip_of(event))
 
     async def finder(id: Id) -> FindClip:
         return lambda: Clip(clip_of(get_event(id)))
@@ -161,7 +165,7 @@ def event_routes(service: Service, metrics: Metrics) -> APIRouter:
     return router
 
 
-def _marked(event: EventMessage, footage: Footage, label: str) -> Notes:
+def _marked(event: EventMessage, footage: EventClipInfo, label: str) -> Notes:
     """The seconds around the action are left out, since another may lie there."""
     mark = Mark(label=label, start_s=footage.start_s or 0, end_s=footage.end_s or 0)
     source = source_name(event.camera, event.zone)

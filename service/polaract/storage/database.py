@@ -49,6 +49,12 @@ INSERT INTO service VALUES (lower(hex(randomblob(6))));
 ]
 FORMAT_VERSION = len(_MIGRATIONS)
 
+# They change no format: a version that doesn't know them still keeps them up.
+_INDEXES = """
+CREATE INDEX IF NOT EXISTS events_by_end ON events (last_s, start_s);
+CREATE INDEX IF NOT EXISTS events_by_final_label ON events (coalesce(corrected, label));
+"""
+
 _CAUSES = {
     sqlite3.SQLITE_FULL: "its disk is full",
     sqlite3.SQLITE_BUSY: "another program has locked it",
@@ -100,6 +106,7 @@ class Database:
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
             if scripts := "".join(_MIGRATIONS[version:]):
                 db.executescript(f"BEGIN; {scripts} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
+            db.executescript(_INDEXES)
 
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:

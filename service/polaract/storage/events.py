@@ -12,6 +12,15 @@ from polaract.storage.database import Database
 UPDATES_KEPT_S = 7 * 86400
 MESSAGES_A_PAGE = 200
 
+_FINAL_LABEL = "coalesce(corrected, label)"
+_QUARTER_HOUR = "CAST(start_s / 900 AS INTEGER)"
+# The events that last to `since_s` or later. They bound a query, which else reads all history.
+_RECENT = (
+    "SELECT id, start_s FROM events INDEXED BY events_by_end WHERE last_s >= :since_s "
+    "UNION ALL SELECT id, start_s FROM events INDEXED BY open_events WHERE phase != 'end'"
+)
+_MANY_RECENT = 10_000  # With so many, a page fills sooner than the first of them is found.
+
 
 @dataclass(frozen=True)
 class EventChange:
@@ -40,11 +49,13 @@ class EventFilter:
     label: str | None = None
     since_s: float | None = None
     until_s: float | None = None
+    final_label: str | None = None  # The corrected label, or else the model's.
 
     def where(self, label: str = "label") -> str:
         """An event that is still open lasts until now. `label` is the SQL for an event's label."""
         tests = {
             "label": f"{label} = :label",
+            "final_label": f"{_FINAL_LABEL} = :final_label",
             "before": "id < :before",
             "since_s": "(last_s >= :since_s OR id IN (SELECT id FROM events WHERE phase != 'end'))",
             "until_s": "start_s < :until_s",
@@ -102,11 +113,15 @@ class EventStore:
 
         The inner query walks an index by quarter hours, on which all time zones' hours begin.
         """
-        where = wanted.where("coalesce(corrected, label)")
+        where = wanted.where(_FINAL_LABEL)
+        if wanted.since_s is not None:
+            where += f" AND {_QUARTER_HOUR} >= (SELECT min({_QUARTER_HOUR}) FROM ({_RECENT}))"
+        if wanted.until_s is not None:
+            where += f" AND {_QUARTER_HOUR} <= CAST(:until_s / 900 AS INTEGER)"
         return self._database.read(
             "SELECT (quarter * 900 + :offset) / :period * :period - :offset AS period_s, camera,"
-            " zone, coalesce(corrected, label) AS label, sum(n) AS count, sum(s) AS seconds FROM ("
-            "  SELECT CAST(start_s / 900 AS INTEGER) AS quarter, camera, zone, label, corrected,"
+            f" zone, {_FINAL_LABEL} AS label, sum(n) AS count, sum(s) AS seconds FROM ("
+            f"  SELECT {_QUARTER_HOUR} AS quarter, camera, zone, label, corrected,"
             "  count(*) AS n, sum(last_s - start_s) AS s"
             f" FROM events INDEXED BY events_by_quarter_hour WHERE {where}"
             "  GROUP BY 1, 2, 3, 4, 5"
@@ -145,7 +160,11 @@ class EventStore:
             self._database.write(f"DELETE {old[0]}", old[1])
 
     def _rows(self, limit: int, wanted: EventFilter) -> list[sqlite3.Row]:
-        query = f"SELECT * FROM events WHERE {wanted.where()} ORDER BY id DESC LIMIT :limit"
+        where = wanted.where()
+        if wanted.since_s is not None:
+            first = f"iif(count(*) < {_MANY_RECENT}, min(id), 0)"
+            where += f" AND id >= (SELECT {first} FROM ({_RECENT} LIMIT {_MANY_RECENT}))"
+        query = f"SELECT * FROM events WHERE {where} ORDER BY id DESC LIMIT :limit"
         return self._database.read(query, vars(wanted) | {"limit": limit})
 
 

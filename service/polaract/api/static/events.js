@@ -60,7 +60,7 @@ export async function eventsView(signal, asked) {
     history.replaceState(null, "", `#/events?${query({ camera, zone, label, days, ...custom && { from: from.value, to: to.value } })}`);
     const since = (custom ? Date.parse(from.value) : Date.now() - days * DAY_MS) || null;
     const until = (custom && Date.parse(to.value)) || null;
-    const filter = { camera, zone, label, since: iso(since), until: iso(until) };
+    const filter = { camera, zone, final_label: label, since: iso(since), until: iso(until) };
     const step = since && (until ?? Date.now()) - since <= 7.5 * DAY_MS ? HOUR_MS : DAY_MS;
     const offset = -new Date().getTimezoneOffset();
     const counting = query({ ...filter, by: step === DAY_MS ? "day" : "hour", utc_offset_minutes: offset });
