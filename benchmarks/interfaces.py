@@ -172,7 +172,7 @@ def in_a_loop(bundle, clip):
     def loop():
         pipeline = polaract.Pipeline(model)
         for planes, time_s in polaract.read_frames(clip.path, layout=clip.layout):
-            pipeline.update(planes, time_s)
+            pipeline.update(planes, time_s, lossy=clip is PLAIN)
         pipeline.finish()
 
     model = polaract.load_model(bundle)

@@ -12,6 +12,7 @@ from polaract.cli.options import (
     MaskOption,
     ZoneOption,
     command_line,
+    png_writer,
     run,
     with_clip_options,
 )
@@ -107,13 +108,12 @@ def explain(
     """Draw what a model's answer rests on."""
     from polaract.clips.reader import Clip
     from polaract.pipeline.classify import frames_for
-    from polaract.polarization.views import png
     from polaract_exporter.explaining import explain
 
-    card = read_card(bundle)
+    card, write = read_card(bundle), png_writer("--out", out, clip, mask)
     source = options.applied_to(Clip(clip, cell=card.cell, mask=mask))
     found, picture = explain(bundle, card, frames_for(card, source), label, layer)
-    out.write_bytes(png(picture))
+    write(picture)
     print(f"Wrote {out}: {found}")
 
 

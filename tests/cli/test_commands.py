@@ -5,7 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from polaract.cli.inspect import Region, measure
+from polaract.cli.inspect import PixelRegion, measure
+from polaract.cli.options import png_writer
 from polaract.clips.reader import Clip
 from polaract.config import read_config
 from polaract.errors import SettingError
@@ -71,6 +72,19 @@ def test_check_looks_at_models_and_files(tmp_path, models, data_set):
     assert "gone.yaml" in refusal("polaract", "check", "--config", "gone.yaml")
 
 
+def test_a_picture_overwrites_only_an_earlier_picture(tmp_path):
+    (tmp_path / "frames").mkdir()
+    for name in ("clip.png", "frames/1.png", "other.mkv", "old.png"):
+        (tmp_path / name).write_text("old")
+    (tmp_path / "link.png").hardlink_to(tmp_path / "clip.png")
+    inputs = tmp_path / "clip.png", tmp_path / "frames", None
+    for name in ("clip.png", "link.png", "frames/1.png", "other.mkv"):
+        with pytest.raises(SettingError, match="choose another name"):
+            png_writer("--out", tmp_path / name, *inputs)
+    png_writer("--out", tmp_path / "old.png", *inputs)(np.zeros((2, 3, 3), np.uint8))
+    assert cv2.imread(str(tmp_path / "old.png")).shape == (2, 3, 3)
+
+
 def test_classify_names_the_file_or_bundle_at_fault(tmp_path, bundle):
     (tmp_path / "walk.avi").write_text("no video")
     assert "walk.avi" in refusal("polaract", "classify", tmp_path / "walk.avi", "--model", bundle)
@@ -95,7 +109,7 @@ def test_inspect_counts_saturation_in_the_region_alone(tmp_path):
     picture[:10, :20] = 255
     cv2.imwrite(tmp_path / "a.png", picture)
     clip = Clip(tmp_path / "a.png", Layout.MOSAIC)
-    regions = Region(0, 0, 20, 20), Region(40, 0, 20, 20), None
+    regions = PixelRegion(0, 0, 20, 20), PixelRegion(40, 0, 20, 20), None
     assert [measure(clip, region)[0].saturated for region in regions] == [0.5, 0, 1 / 16]
 
 

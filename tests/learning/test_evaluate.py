@@ -7,10 +7,12 @@ from typer.testing import CliRunner
 
 from polaract.cli.app import app
 from polaract.clips.reader import Clip
+from polaract.errors import SettingError
 from polaract.learning.datasets import read_examples
 from polaract.learning.evaluation import Evaluation, evaluate
 from polaract.learning.report import as_html
 from polaract.pipeline.classify import classify, frames_for
+from polaract.progress import console
 from tests.learning.recordings import drifting, example
 from tests.samples import FPS
 
@@ -91,6 +93,18 @@ def test_only_test_rows_are_scored_unless_asked(bundle, folder):
     data = manifest(folder, rows, "path,label,start,end,split")
     assert printed(bundle, data).startswith("1 clips")
     assert printed(bundle, data, "--split", "all").startswith("3 clips")
+
+
+def test_a_setting_without_a_value_is_refused(bundle, folder):
+    with pytest.raises(SettingError, match="expected KEY=VALUE"):
+        printed(bundle, manifest(folder, [(NAME, *SPANS[0])]), "--set", "start_score")
+
+
+def test_a_subject_from_training_is_noticed_in_any_letter_case(bundle, data_set, tmp_path):
+    data = manifest(tmp_path, [(data_set / "left/1.npy", "left", "S1")], "path,label,subject")
+    with console.capture() as said:
+        printed(bundle, data)
+    assert "The model has seen S1" in said.get()
 
 
 def test_the_report_pictures_each_mistake_and_keeps_paths_as_text(bundle, folder, tmp_path):

@@ -29,7 +29,7 @@ def recorded_planes(frame: Frame, size: Size) -> Planes:
     return within(frame.planes()[: 1 if frame.layout is Layout.INTENSITY else 4], size)
 
 
-class Take:
+class ActiveRecording:
     """A recording in progress. It has its own size and rate, and doesn't pass through a ring."""
 
     def __init__(self, request: Record) -> None:
@@ -77,26 +77,27 @@ class Take:
 class WorkerRequests:
     def __init__(self) -> None:
         self._snapshots: list[TakeSnapshot] = []
-        self._takes: list[Take] = []
+        self._recordings: list[ActiveRecording] = []
         self._time_requests: list[ReadTakeTime] = []
         self._newest: Frame | None = None
 
     def add(self, request: Request | StopRecording) -> None:
         match request:
             case Record():
-                self._takes.append(Take(request))
+                self._recordings.append(ActiveRecording(request))
             case TakeSnapshot():
                 self._snapshots.append(request)
             case ReadTakeTime():
                 self._time_requests.append(request)
             case StopRecording():
-                for take in (take for take in self._takes if take.request.path == request.path):
-                    take.end()
+                for each in self._recordings:
+                    if each.request.path == request.path:
+                        each.end()
 
     def update(self, frame: Frame | None) -> None:
         self._newest = frame or self._newest
-        for take in self._takes:
-            take.update(frame)
+        for each in self._recordings:
+            each.update(frame)
 
     def responses(self) -> Iterator[Response]:
         while self._snapshots and self._newest:
@@ -106,17 +107,17 @@ class WorkerRequests:
             yield Response(request, Snapshot(shown, self._newest.layout))
         while self._time_requests:
             asked = self._time_requests.pop()
-            times_s = (take.seconds for take in self._takes if take.request.path == asked.path)
+            times_s = (each.seconds for each in self._recordings if each.request.path == asked.path)
             yield Response(asked, next(times_s, CameraError("the take has ended")))
-        for take in [take for take in self._takes if take.recorder.done.done()]:
-            self._takes.remove(take)
-            error = take.recorder.done.exception()
-            result = error if isinstance(error, PolaractError) else take.recorder.done.result()
-            yield Response(take.request, result)
+        for each in [each for each in self._recordings if each.recorder.done.done()]:
+            self._recordings.remove(each)
+            error = each.recorder.done.exception()
+            result = error if isinstance(error, PolaractError) else each.recorder.done.result()
+            yield Response(each.request, result)
 
     def close(self) -> None:
         """Ends the recordings, and waits until they are written."""
         self._snapshots.clear()
-        for take in self._takes:
-            take.end()
-            take.recorder.done.exception()
+        for each in self._recordings:
+            each.end()
+            each.recorder.done.exception()

@@ -11,7 +11,7 @@ from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules
 from polaract.polarization.boxes import parse_zones
-from polaract.settings import parse_yaml
+from polaract.settings import parse_settings
 
 DataOption = Annotated[
     Path, typer.Option(help="A folder of <label>/<clip>, a manifest, or a labelling tool's export.")
@@ -50,8 +50,7 @@ def evaluate(
     from polaract.progress import console
     from polaract.recognizers.bundle import read_card
 
-    card, pairs = read_card(bundle), [setting.partition("=") for setting in settings or []]
-    rules = EventRules.checked({key: parse_yaml(x, "--set") for key, _, x in pairs}, "--set")
+    card, rules = read_card(bundle), EventRules.checked(parse_settings(settings or []), "--set")
     if report and report.suffix.lower() not in (".html", ".htm") and report.is_file():
         raise SettingError(f"--report {report} exists and is no .html file; choose another name")
     if report and not report.parent.is_dir():
@@ -66,7 +65,10 @@ def evaluate(
     examples = [e for e in examples if split in (None, "all", e.split or "training")]
     if not examples:
         raise SettingError(f"--split {split}: no row is marked so")
-    if seen := sorted(seen_subjects(card) & {example.subject for example in examples}):
+    trained = {subject.casefold() for subject in seen_subjects(card)}
+    if seen := sorted(
+        {e.subject for e in examples if e.subject and e.subject.casefold() in trained}
+    ):
         console.print(f"The model has seen {', '.join(seen)}; --subjects can leave them out")
 
     found = evaluation.evaluate(bundle, examples, rules)

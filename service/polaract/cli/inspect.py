@@ -9,14 +9,14 @@ import numpy as np
 import typer
 from pydantic import BaseModel
 
-from polaract.cli.options import ClipArgument, JsonOption, with_clip_options
+from polaract.cli.options import ClipArgument, JsonOption, png_writer, with_clip_options
 from polaract.clips.frame import Frame
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import Clip
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout, Planes, split
 from polaract.polarization.stokes import aop_degrees, dop, stokes
-from polaract.polarization.views import Box, overview, png
+from polaract.polarization.views import Box, overview
 
 
 class Findings(BaseModel):
@@ -31,7 +31,7 @@ class Findings(BaseModel):
 
 
 @dataclass(frozen=True)
-class Region:
+class PixelRegion:
     """In the file's own pixels."""
 
     x: int
@@ -40,7 +40,7 @@ class Region:
     height: int
 
     @classmethod
-    def parse(cls, text: str) -> "Region":
+    def parse(cls, text: str) -> "PixelRegion":
         parts = [part.strip() for part in text.split(",")]
         if len(parts) != 4 or not all(map(str.isdecimal, parts)) or 0 in map(int, parts[2:]):
             raise SettingError(f"--region {text}: expected X,Y,W,H in whole pixels")
@@ -64,7 +64,7 @@ class Region:
         return x // step, y // step, -(-right // step), -(-bottom // step)
 
 
-def measure(clip: Clip, region: Region | None) -> tuple[Findings, Planes, Box | None]:
+def measure(clip: Clip, region: PixelRegion | None) -> tuple[Findings, Planes, Box | None]:
     clip = replace(clip, fps=1000)
     with closing(clip.frames(polarized=True)) as frames:
         first = next(frames)
@@ -95,12 +95,11 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Measure the polarization of a clip's first frame."""
-    if picture and picture.exists() and picture.samefile(clip):
-        raise SettingError("--picture would overwrite the clip")
+    write = png_writer("--picture", picture, clip) if picture else None
     source = options.applied_to(Clip(clip))
-    found, planes, box = measure(source, Region.parse(region) if region else None)
-    if picture:
-        picture.write_bytes(png(overview(planes, box)))
+    found, planes, box = measure(source, PixelRegion.parse(region) if region else None)
+    if write:
+        write(overview(planes, box))
     if as_json:
         print(found.model_dump_json())
         return

@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from polaract.clips.options import ClipOptions
-from polaract.errors import PolaractError
+from polaract.errors import PolaractError, SettingError, in_words
 from polaract.polarization.layouts import Layout
+from polaract.polarization.views import Picture, png
 
 ClipArgument = Annotated[Path, typer.Argument(help="A video, array, TIFF, folder or zip.")]
 LayoutOption = Annotated[
@@ -21,9 +22,6 @@ LayoutOption = Annotated[
 ]
 FpsOption = Annotated[
     float | None, typer.Option(help="The clips' frame rate, where they have no timestamps.")
-]
-CellOption = Annotated[
-    str | None, typer.Option(help="The angles of a mosaic's cell or a quad's tiles: 90,45,135,0.")
 ]
 MaskOption = Annotated[
     Path | None, typer.Option(help="A clip of masks, for a model that was trained on masks.")
@@ -58,6 +56,17 @@ def with_clip_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
+def png_writer(flag: str, path: Path, *inputs: Path | None) -> Callable[[Picture], object]:
+    """Returns the function that writes the picture. It refuses at once to overwrite footage."""
+    if path.is_file():
+        places = (path, *path.resolve().parents)  # A clip may be a folder of pictures.
+        if any(x and x.exists() and x.samefile(place) for x in inputs for place in places):
+            raise SettingError(f"{flag} {path} would overwrite the clip; choose another name")
+        if path.suffix.lower() != ".png":
+            raise SettingError(f"{flag} {path} exists and is no .png file; choose another name")
+    return lambda picture: path.write_bytes(png(picture))
+
+
 def command_line(summary: str) -> typer.Typer:
     return typer.Typer(help=summary, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -68,12 +77,8 @@ def run(app: typer.Typer) -> None:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         app()
-    except PolaractError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(
-            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
-        )
+    except (PolaractError, OSError) as error:
+        sys.exit(f"Error: {in_words(error)}")
     except ModuleNotFoundError as error:
         extra = {"onnxruntime": "cpu", "ray": "cluster"}.get(error.name or "", "train")
         sys.exit(f"Error: {error.name} is missing; install polaract with its `{extra}` extra")
