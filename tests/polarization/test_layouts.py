@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polaract.cli.inspect import Region, measure
+from polaract.cli.inspect import PixelRegion, measure
 from polaract.clips.reader import Clip
 from polaract.polarization.layouts import SONY_CELL, Layout, shifted, split, tiled
 from polaract.polarization.reduce import Reduction, Size, reduce
@@ -105,7 +105,7 @@ def test_real_cameras_regions_are_measured_right(real_data):
     rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
     assert len(rows) > 30
     for row in rows:
-        region = Region(*(int(row[key]) for key in "xywh"))
+        region = PixelRegion(*(int(row[key]) for key in "xywh"))
         found, *_ = measure(Clip(folder / row["path"], Layout(row["layout"])), region)
         assert abs((found.aop - float(row["aop"]) + 90) % 180 - 90) < 1.5, row
         assert found.dop == pytest.approx(float(row["dop"]), abs=0.04), row
