@@ -2,6 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
+from polaract.errors import PolaractError
+from polaract.learning.describing import Describers
 from polaract.polarization.reduce import reduce
 from polaract.recognizers.taught import features
 from polaract.recognizers.taught.descriptors import HISTOGRAMS, KINDS, Describer, mirrored
@@ -74,3 +76,12 @@ def test_a_clips_sum_is_its_definition_in_any_chunks_and_ignores_idle_time():
     ramp = [2 * (motion[:t].sum() + motion[t] / 2) / motion.sum() - 1 for t in range(9)]
     wanted = [vectors.sum(0), sum(r * v for r, v in zip(ramp, vectors, strict=True))]
     assert clip.vectors() == pytest.approx(np.array(wanted) / frames, abs=1e-5)
+
+
+def test_a_describing_process_that_dies_is_an_error_and_none_outlives_the_work():
+    frame = np.random.default_rng(0).integers(2**16, size=(4, 72, 96), dtype=np.uint16)
+    with Describers(2) as describers:
+        assert len(describers.submit(([frame], [frame, frame], False)).result()) == 2
+        with pytest.raises(PolaractError, match="ended unexpectedly"):
+            describers.submit(([], [frame[:2]], False)).result()
+    assert all(process.returncode is not None for process in describers._processes.values())

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,9 @@ from polaract.recognizers.taught.features import Vectors, motion_of
 from polaract.recognizers.taught.motion import SIZE
 from polaract.recognizers.taught.network import Network, NetworkStream
 
-_RUN_FRAMES = 128  # Described at a time, so that one long recording also keeps all cores busy.
+# Frames are described in runs, some at once, so that one long recording keeps several cores busy.
+_RUN_FRAMES, _RUNS_AHEAD = 128, 2
+_NETWORK_SUFFIX = ".network"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Footage:
         return Places._make(read[name] for name in Places._fields)
 
     def network_features(self, start: int, stop: int, shape: tuple[int, ...]) -> NDArray[Any]:
-        row, path = np.dtype((np.float32, shape)), self.path.with_suffix(".network")
+        row, path = np.dtype((np.float32, shape)), self.path.with_suffix(_NETWORK_SUFFIX)
         return np.fromfile(path, row, stop - start, offset=start * row.itemsize)
 
 
@@ -195,18 +197,18 @@ class _Writer:
         self._pending, self._motion = deque[Future[list[Places]]](), list[float]()
 
     def add(self, frame: Reduced) -> None:
-        self._run.append(frame)
+        if self._stream:
+            with self._path.with_suffix(_NETWORK_SUFFIX).open("ab") as file:
+                file.write(self._stream.update(frame).tobytes())
+        self._run.append(descriptors.resized(frame))
         if len(self._run) == _RUN_FRAMES:
             self.submit()
-            self._collect(leaving=self._describers.count)
+            self._collect(leaving=_RUNS_AHEAD)
 
     def submit(self) -> None:
         run, self._run = self._run, []
         self._pending.append(self._describers.submit((list(self._before), run, self._polarized)))
         self._before.extend(run)
-        if self._stream:
-            with self._path.with_suffix(".network").open("ab") as file:
-                file.writelines(self._stream.update(frame).tobytes() for frame in run)
 
     def finish(self) -> list[float]:
         """Returns how much moved in each frame."""
@@ -221,6 +223,7 @@ class _Writer:
                     self._motion.append(float(motion_of(places.weights)))
 
 
+@cache
 def _record(polarized: bool) -> np.dtype[Any]:
     each = (kind_count(polarized), PLACES)
     return np.dtype(

@@ -43,6 +43,7 @@ MOST_LABELS = 200
 
 _MOST_SPOILT_S = 900  # More footage than this has variety enough of its own.
 _FEW_FRAMES = 500  # Up to so many, starting processes takes longer than they save.
+_MOST_PROCESSES = 16
 _FOLDS = 5
 _EVENT_FIGURES = ("true", "found", "overlaps", "false_per_hour", "start_error_s", "end_error_s")
 _CLIP_PENALTY, _WINDOW_PENALTY = 0.5, 1.0
@@ -92,7 +93,8 @@ def teach(
             timing = Timing.of(parts.training, options.fps)
         parts = split(list(examples), options.test_subjects, 0, seed=0, margin_s=timing.span_s)
         length_s = sum(example.length_s for example in parts.training)
-        with Describers(usable_cores() if length_s * timing.fps > _FEW_FRAMES else 1) as describers:
+        cores = min(usable_cores(), _MOST_PROCESSES) if length_s * timing.fps > _FEW_FRAMES else 1
+        with Describers(cores) as describers:
             cache = FootageCache(timing.fps, describers, pretrained)
             footage = cache.describe(
                 parts.training + parts.validation,

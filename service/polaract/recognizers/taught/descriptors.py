@@ -56,7 +56,7 @@ class Places(NamedTuple):
 
 
 class Describer:
-    """Follows one unbroken run of frames. Those of a network are first brought to `motion.SIZE`."""
+    """Follows one unbroken run of frames."""
 
     def __init__(self, polarized: bool) -> None:
         self._polarized = polarized
@@ -65,9 +65,7 @@ class Describer:
         self._histograms = deque([still] * PAIRS, maxlen=PAIRS)
 
     def update(self, frame: Reduced) -> Places:
-        if frame.shape[:0:-1] != SIZE:
-            frame = reduce(frame, SIZE)
-        pictures = _pictures(frame, self._polarized)
+        pictures = _pictures(resized(frame), self._polarized)
         later = [pyramid(picture) for picture in pictures]
         self._histograms.append(self._cells(self._earlier or later, later, pictures))
         self._earlier = later
@@ -106,6 +104,11 @@ class Describer:
                 _directions(s1, s2, either),
             ]
         return np.stack(kinds, axis=2, dtype=np.float32)
+
+
+def resized(frame: Reduced) -> Reduced:
+    """At `motion.SIZE`. A model with a network gets its frames at the network's size."""
+    return frame if frame.shape[:0:-1] == SIZE else reduce(frame, SIZE)
 
 
 def kind_count(polarized: bool) -> int:
