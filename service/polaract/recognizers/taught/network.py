@@ -46,9 +46,14 @@ class Network:
         return NetworkStream(self).update(np.ones((4, *self.size[::-1]), np.uint16))
 
     def vectors(self, features: NDArray[Any]) -> NDArray[np.float32]:
-        """From (frames, images, channels) to one more kind of `Vectors`, which is 0 if still."""
+        """From (frames, images, channels) to one more kind of `Vectors`, which is 0 if still.
+
+        Features are squared, so that their mean over time is near the maximum that the network
+        was trained on. `normalised` takes the root again.
+        """
+        excess = features - self.still
         vectors = np.zeros((len(features), 1, VECTOR_LENGTH), np.float32)
-        vectors[:, 0, : features.shape[2]] = _GAIN * (features - self.still).mean(1)
+        vectors[:, 0, : features.shape[2]] = _GAIN * (excess * abs(excess)).mean(1)
         return vectors
 
     def held(self, frames: Iterable[T]) -> Iterator[T]:
