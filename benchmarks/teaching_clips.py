@@ -21,14 +21,12 @@ from polaract.learning.datasets import read_examples
 from polaract.learning.describing import Describers
 from polaract.learning.examples import Recording
 from polaract.learning.teaching import TeachOptions, teach
-from polaract.learning.teaching.footage import Encoder, FootageCache
-from polaract.learning.teaching.pretrained import Pretrained
+from polaract.learning.teaching.footage import FootageCache
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduction
 from polaract.recognizers.loading import load
 from polaract.recognizers.taught import features
 from polaract.recognizers.taught.motion import SIZE
-from polaract.recognizers.taught.network import NETWORK_GRAPH
 
 DRAWS = 21  # They take the folds in turn.
 FOLDS = {
@@ -70,14 +68,11 @@ def taught(examples, network=None, **options):
 def answers(model, examples):
     """Each clip's true label and prediction: what `classify` gives, from cached descriptors."""
     found = []
-    part = model.card.parts.get(NETWORK_GRAPH)
-    pretrained = part and Pretrained(part["source"], None, model.network, part["sha256"])
     with Describers(1) as describers:
-        cache = FootageCache(model.card.fps, describers, pretrained)
-        footage = cache.describe(examples, spoil=False)
+        footage = FootageCache(model.card.fps, describers).describe(examples, spoil=False)
     for each in footage:
         clip = features.ClipSum()
-        clip.add(Encoder(model.encoder, model.network).vectors(each, 0, len(each)), each.motion)
+        clip.add(features.encode(model.encoder, each.places(0, len(each))), each.motion)
         found.append((each.examples[0].label, model.predicted(model.clip_head, clip.vectors())))
     return found
 

@@ -11,9 +11,20 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.teaching_clips import answers, taught, top1
+from benchmarks.teaching_clips import taught, top1
+from polaract.clips.sampling import sample
 from polaract.learning.datasets import read_examples
 from polaract.recognizers.bundle import read_card
+
+
+def answers(model, examples):
+    """Each clip's true label, and the prediction that `classify` gives it."""
+    card = model.card
+    clips = ((e.label, sample(e.frames(card)(), card.fps)) for e in examples)
+    return [
+        (label, model.predict_clip(x.reduced(card.reduction) for x in frames))
+        for label, frames in clips
+    ]
 
 
 def measure(network, examples, test, draws):

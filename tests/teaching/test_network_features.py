@@ -12,8 +12,13 @@ from typer.testing import CliRunner
 import polaract
 from polaract.cli.app import app
 from polaract.errors import BundleError, SettingError
+from polaract.learning.describing import Describers
 from polaract.learning.evaluation import evaluate
 from polaract.learning.teaching import TeachOptions, ridge, teach
+from polaract.learning.teaching.footage import Encoder, FootageCache
+from polaract.learning.teaching.pretrained import Pretrained
+from polaract.learning.teaching.samples import gather
+from polaract.recognizers.loading import load
 from polaract.recognizers.session import Session
 from polaract.recognizers.taught import explaining
 from polaract.recognizers.taught.network import Network, NetworkStream, NetworkUse
@@ -79,6 +84,19 @@ def test_new_actions_are_learnt_in_a_bundle_that_stands_alone(joined):
     ]  # The clips are plain, though the network reads Stokes.
     assert joined.classify(moving("none", 5), FPS).label == "none"
     assert joined.classify(moving("right", 5), FPS).label == "unknown"
+
+
+def test_a_clip_is_served_with_the_features_that_teaching_gave_it(joined):
+    [example] = clips(["up"], 1, 200)
+    model, part = load(joined.path), joined.card.parts["network.onnx"]
+    with Describers(1) as describers:
+        cache = FootageCache(FPS, describers, Pretrained("", None, model.network, part["sha256"]))
+        footage = cache.describe([example], spoil=False)
+    material = gather(footage, Encoder(model.encoder, model.network), joined.labels, [(0, 2)], [0])
+    model.method = model.method.model_copy(update={"faint": material.faint})
+    taught = material.clips.features[:, :, 0].ravel()
+    served = model.features(x.reduced(joined.card.reduction) for x in example.frames(joined.card)())
+    assert served == pytest.approx(taught / np.linalg.norm(taught), abs=1e-3)
 
 
 def test_a_swapped_network_is_refused(joined, tmp_path):

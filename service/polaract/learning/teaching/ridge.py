@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _LEAST_GAIN = 0.015  # In quality, for a choice to displace a simpler one.
 _POLARIZATION_WEIGHTS = (1.5, 8)
-_NETWORK_SHARES = (0.5, 1, 0.15)  # Of the kernel, in order of preference.
+_NETWORK_SHARES = (0.8, 1, 0.5, 0.15)  # Of the kernel, in order of preference.
 _POLARIZATION_ORDER = ("dop", "stokes_flow", "aop")  # AoP turns with the part, so it comes last.
 
 
@@ -134,7 +134,7 @@ class Ridge:
             scores = self.held_out(_mixed(parts, (1 - share, share)))
             return max(self.quality(scores, delay) for delay in range(len(scores)))
 
-        share = _preferred(_NETWORK_SHARES, quality, _LEAST_GAIN / 3)
+        share = _preferred(_NETWORK_SHARES, quality, _LEAST_GAIN)
         return replace(
             choice, kinds=tuple(((1 - share) * sources[0] + share * sources[1]).tolist())
         )

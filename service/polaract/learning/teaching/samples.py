@@ -125,22 +125,22 @@ def _fill(
     of_windows: NDArray[Any],
     of_clips: NDArray[Any],
 ) -> None:
-    span, lag = weights.shape[1], encoder.network.lag if encoder.network and footage.timed else 0
-    sums = {(example, late): ClipSum() for example in examples for late in (0, lag)}
-    frames = {example: footage.positions(example) for example in examples}
+    span, lag = weights.shape[1], encoder.network.lag if encoder.network else 0
+    # A network's features come `lag` frames late, so each example has a second sum for them.
+    sums = [(footage.positions(e), {late: ClipSum() for late in (0, lag)}) for e in examples]
     for start, vectors in chunks(footage, encoder, span):
         fresh = vectors[span - 1 :]
         for index in np.flatnonzero((ends >= start) & (ends < start + len(fresh))).tolist():
             of_windows[index] = features.pooled(weights, vectors[ends[index] - start :][:span])
-        for (example, late), total in sums.items():
-            a = max(frames[example].start, start)
-            b = min(frames[example].stop + late, start + len(fresh))
-            if a < b:
-                total.add(fresh[a - start : b - start], footage.motion[a:b])
-    for index, example in enumerate(examples):
-        of_clips[index] = sums[example, 0].vectors()
-        if lag:  # As in a cut clip, a network's features go on until they have caught up.
-            of_clips[index, :, -1] = sums[example, lag].vectors()[:, -1]
+        stop = min(start + len(fresh), len(footage))
+        for frames, totals in sums:
+            for late, total in totals.items():
+                if (a := max(frames.start + late, start)) < (b := min(frames.stop + late, stop)):
+                    total.add(fresh[a - start : b - start], footage.motion[a - late : b - late])
+    for index, (frames, totals) in enumerate(sums):
+        of_clips[index] = totals[0].vectors()
+        if lag and frames.start + lag < len(footage):
+            of_clips[index, :, -1] = totals[lag].vectors()[:, -1]
 
 
 def chunks(footage: Footage, encoder: Encoder, span: int) -> Iterator[tuple[int, Vectors]]:

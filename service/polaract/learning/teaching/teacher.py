@@ -46,7 +46,9 @@ _FEW_FRAMES = 500  # Up to so many, starting processes takes longer than they sa
 _MOST_PROCESSES = 16
 _FOLDS = 5
 _EVENT_FIGURES = ("true", "found", "overlaps", "false_per_hour", "start_error_s", "end_error_s")
-_CLIP_PENALTY, _WINDOW_PENALTY = 0.5, 1.0
+_WINDOW_PENALTY = 1.0
+# Without a network, and with one: its features are few, and alike from clip to clip.
+_CLIP_PENALTY = {False: 0.5, True: 0.1}
 # The highest threshold of `unknown`, as a share of the usual lead. Validation on one subject can't
 # show how far scores fall on another.
 _MOST_UNKNOWN = {True: 0.5, False: 0.2}
@@ -141,7 +143,7 @@ def _learn(
     tell("Validating", 0.8)
     splits = [parts] if parts.validation else folds(parts.training, _FOLDS, timing.span_s)
     always = [example for each in extra for example in each.examples]
-    clips = Ridge(material.clips, labels, splits, always, _CLIP_PENALTY)
+    clips = Ridge(material.clips, labels, splits, always, _CLIP_PENALTY[bool(network)])
     windows = Ridge(material.windows, labels, splits, always, _WINDOW_PENALTY)
     plain = tuple(float(kind < len(INTENSITY_KINDS)) for kind in range(encoder.kinds))
     if any(each.timed for each in footage):

@@ -1,5 +1,6 @@
 """A taught model. One head scores the latest windows of a stream, and one a whole cut clip."""
 
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from pydantic import ValidationError
 from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import CARD, Card
-from polaract.recognizers.recognizer import prediction_of
+from polaract.recognizers.recognizer import Stream, prediction_of
 from polaract.recognizers.session import Device, Session
+from polaract.recognizers.stillness import RestingStream
 from polaract.recognizers.taught import descriptors, features, motion
 from polaract.recognizers.taught.descriptors import Describer, Places
 from polaract.recognizers.taught.features import Method, Vectors
@@ -55,8 +57,10 @@ class Taught:
         if any(found != wanted for found, wanted in implied):
             raise BundleError(f"{bundle}: {CARD} doesn't fit its graphs; teach the model again")
 
-    def stream(self) -> "TaughtStream":
-        return TaughtStream(self)
+    def stream(self) -> Stream:
+        reach = max(descriptors.PAIRS, self.network.use.reach if self.network else 0)
+        longest = max(end for _, end in self.method.windows)
+        return RestingStream(TaughtStream(self), longest + reach + 1)
 
     def predict_clip(self, frames: Iterable[Reduced]) -> Prediction:
         """Classifies all the frames together, as one example. They come at the model's rate."""
@@ -72,11 +76,20 @@ class Taught:
         return prediction_of(self.card.labels, scores)
 
     def _clip_vectors(self, frames: Iterable[Reduced]) -> Vectors:
-        encoder, clip = FrameEncoder(self, measures_motion=True), features.ClipSum()
+        """A network's features come `lag` frames late, so they are summed with earlier motion."""
+        encoder = FrameEncoder(self, measures_motion=True)
+        lag = self.network.lag if self.network else 0
+        clip, late, motions = features.ClipSum(), features.ClipSum(), deque[Any](maxlen=lag + 1)
         for frame in self.network.held(frames) if self.network else frames:
             vector = encoder.update(frame)
-            clip.add(vector, encoder.motion)
-        return clip.vectors()
+            motions.append(encoder.motion)
+            clip.add(vector, motions[-1])
+            if 0 < lag < len(motions):
+                late.add(vector[:, -1:], motions[0])
+        vectors = clip.vectors()
+        if lag:
+            vectors[:, -1:] = late.vectors()
+        return vectors
 
 
 class FrameEncoder:
