@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import polaract
 from polaract.cli.app import app
+from polaract.clips.recording import write_recording
 from polaract.errors import BundleError, SettingError
 from polaract.learning.describing import Describers
 from polaract.learning.evaluation import evaluate
@@ -176,3 +177,13 @@ def test_the_network_is_not_overwritten_and_not_explained(joined, tmp_path):
         teach(clips(["up", "down"], 1), network, network=tmp_path / "net/../net")
     with pytest.raises(SettingError, match="taught without --features"):
         explaining.explain(joined.path, joined.card, list)
+
+
+@pytest.mark.parametrize("lengths", [(35, 40), (8, 20)])
+def test_no_window_of_a_clips_features_spans_a_gap(tmp_path, lengths):
+    model, (first, second) = polaract.load_model(NEW), map(blobs, ("left", "right"), lengths)
+    times_s = np.r_[np.arange(len(first)), 200 + np.arange(len(second))] / FPS
+    write_recording(tmp_path / "gap.mkv", zip(times_s, [*first, *second], strict=True), FPS)
+    windows = [first, second[:35], second[5:]] if len(first) == 35 else [second]
+    wanted = np.mean([model.features(window, FPS) for window in windows], axis=0)
+    assert model.features(tmp_path / "gap.mkv") == pytest.approx(wanted, abs=1e-3)

@@ -25,7 +25,7 @@ def _model_name(text: str) -> str:
 ModelName = Annotated[str, PathParameter(), AfterValidator(_model_name)]
 
 
-class TeachOrder(BaseModel):
+class TeachRequest(BaseModel):
     """Beside these it takes the options of `polaract teach`, such as `mirror`."""
 
     model_config = ConfigDict(extra="allow")
@@ -62,24 +62,24 @@ def teaching_routes(service: Service, teacher: Teacher) -> APIRouter:
     router, store = APIRouter(prefix="/v1", tags=["teaching"]), service.recordings
 
     @router.post("/models/{name}/teach", status_code=202)
-    def teach(name: ModelName, order: TeachOrder | None = None) -> Job:
+    def teach(name: ModelName, request: TeachRequest | None = None) -> Job:
         """Teach from the recordings, in the background. `GET /v1/teaching` follows it."""
         # These would slow each start by a third.
         from polaract.learning.teaching import TeachOptions, check_network
 
-        order = order or TeachOrder()
-        options = TeachOptions.checked(order.model_extra, "the options")
-        for id in order.cameras:
+        request = request or TeachRequest()
+        options = TeachOptions.checked(request.model_extra, "the options")
+        for id in request.cameras:
             named(service.cameras, id, "camera")
         network = None
-        if order.features is not None:
-            card = named(service.registry.models, order.features, "model").card
-            check_network(order.features, card)
-            network = service.registry.place_of(order.features)
+        if request.features is not None:
+            card = named(service.registry.models, request.features, "model").card
+            check_network(request.features, card)
+            network = service.registry.place_of(request.features)
         labels = {label for each in store.listing() for label in each.example_labels}
         if labels <= set(RESERVED_LABELS) and not find_manifest(store.folder):
             raise SettingError("there is no example of an action yet; record and mark some first")
-        return teacher.start(name, options.model_dump(), order.cameras, network)
+        return teacher.start(name, options.model_dump(), request.cameras, network)
 
     @router.get("/teaching")
     async def get_teaching() -> Teaching:

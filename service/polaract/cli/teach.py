@@ -16,7 +16,7 @@ from polaract.cli.options import (
 from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.polarization.boxes import parse_zones
-from polaract.settings import parse_yaml
+from polaract.settings import parse_settings
 
 
 @with_clip_options
@@ -41,10 +41,10 @@ def teach(
     """Teach a model your own actions, from about five examples of each."""
     from polaract.learning import teaching
     from polaract.learning.datasets import read_examples
+    from polaract.library.models import report_of
     from polaract.recognizers.bundle_writing import check_destination
 
-    pairs = [setting.partition("=") for setting in settings or []]
-    given = {key.strip(): parse_yaml(value, "--set") or "" for key, _, value in pairs}
+    given = parse_settings(settings or [])
     subjects = {"test_subjects": names_of(test_subjects)}
     chosen = teaching.TeachOptions.checked(subjects | given, "--set")
     check_destination(out)
@@ -54,13 +54,7 @@ def teach(
         print(card.model_dump_json())
         return
     counts = ", ".join(f"{label} ({n})" for label, n in sorted(card.training["examples"].items()))
-    print(f"Wrote {out}, taught {counts}.", *card.results["report"]["sentences"], sep="\n")
-    for doubt in card.results["report"]["doubtful"]:
-        zone = f" [{doubt['zone']}]" if doubt["zone"] else ""
-        print(
-            f"  {doubt['path']}{zone} {doubt['start_s']:.1f}-{doubt['end_s']:.1f} s "
-            f"is labelled {doubt['given']}, but looks like {doubt['suggested']}"
-        )
+    print(f"Wrote {out}, taught {counts}.", report_of(card, full_paths=True), sep="\n")
 
 
 @with_clip_options

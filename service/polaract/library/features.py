@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from polaract.clips.sampling import sample
+from polaract.clips.frame import Frame
+from polaract.clips.sampling import Sampler
 from polaract.errors import BundleError
 from polaract.pipeline.classify import Frames, one_window
 from polaract.polarization.reduce import Reduced
@@ -54,15 +55,31 @@ class NetworkFeatures:
 
 
 def _windows(card: Card, frames: Frames) -> Iterator[Sequence[Reduced]]:
-    """Windows that overlap by half and reach the last frame, or the one that `classify` makes."""
-    window, unused = deque[Reduced](maxlen=card.frames), 0
-    for frame in sample(frames(), card.fps) if card.sampling == "sliding" else ():
-        window.append(frame.reduced(card.reduction))
-        unused += 1
-        if len(window) == card.frames and 2 * unused >= card.frames:
-            yield list(window)
+    """Windows that overlap by half and reach the end of each unbroken run of frames.
+
+    If no run fills a window, it gives the one that `classify` makes of the longest.
+    """
+    sampler, window = Sampler[Frame](card.fps), deque[Reduced](maxlen=card.frames)
+    runs_s, unused, filled = list[tuple[float, float]](), 0, False
+    for frame in frames():
+        if not runs_s or sampler.follows_gap(frame):
+            if len(window) == card.frames and unused:
+                yield list(window)
+            sampler.reset()
+            window.clear()
+            runs_s.append((frame.time_s, frame.time_s))
             unused = 0
-    if len(window) < card.frames:
-        yield [planes for _, planes in one_window(card, frames)]
-    elif unused:
+        runs_s[-1] = runs_s[-1][0], frame.time_s
+        for picked in sampler.update(frame):
+            if card.sampling == "sliding":
+                window.append(picked.reduced(card.reduction))
+                unused += 1
+            if len(window) == card.frames and 2 * unused >= card.frames:
+                yield list(window)
+                unused, filled = 0, True
+    if len(window) == card.frames and unused:
         yield list(window)
+    if not filled:
+        start_s, end_s = max(runs_s, key=lambda run: run[1] - run[0])
+        longest = one_window(card, lambda: (x for x in frames() if start_s <= x.time_s <= end_s))
+        yield [planes for _, planes in longest]

@@ -19,7 +19,7 @@ from polaract.library.clips import clip_of, naming_arguments, path_of
 from polaract.pipeline.classify import Frames, classify, frames_for
 from polaract.pipeline.pipeline import Rules
 from polaract.pipeline.zones import Box, cropped
-from polaract.recognizers.bundle import CARD, Precision, read_card
+from polaract.recognizers.bundle import CARD, Card, Precision, read_card
 from polaract.recognizers.bundle_writing import drafted
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Stream
@@ -55,13 +55,7 @@ class Model:
     @property
     def report(self) -> str:
         """How teaching went, in plain words, with the examples whose labels look wrong."""
-        report = self.card.results.get("report", {"sentences": [], "doubtful": []})
-        doubts = (
-            f"  {Path(x['path']).name} {x['start_s']:.1f}-{x['end_s']:.1f} s "
-            f"is labelled {x['given']}, but looks like {x['suggested']}"
-            for x in report["doubtful"]
-        )
-        return "\n".join([*report["sentences"], *doubts])
+        return report_of(self.card, full_paths=False)
 
     @naming_arguments()
     def classify(
@@ -146,6 +140,19 @@ class Model:
         if read_card(self.path).model_dump() != self.card.model_dump():
             raise BundleError(f"{self.path} has been replaced since this model was loaded from it")
         return self.path
+
+
+def report_of(card: Card, full_paths: bool) -> str:
+    report = card.results.get("report", {"sentences": [], "doubtful": []})
+    lines = list(report["sentences"])
+    for doubt in report["doubtful"]:
+        name = doubt["path"] if full_paths else Path(doubt["path"]).name
+        zone = f" [{doubt['zone']}]" if doubt["zone"] else ""
+        lines.append(
+            f"  {name}{zone} {doubt['start_s']:.1f}-{doubt['end_s']:.1f} s "
+            f"is labelled {doubt['given']}, but looks like {doubt['suggested']}"
+        )
+    return "\n".join(lines)
 
 
 def load_model(bundle: AnyPath, device: Device = "auto", precision: Precision = "auto") -> Model:

@@ -1,7 +1,7 @@
 """Teaching in the background, and putting the new model to work.
 
 It runs in a process of its own, on one core and at low priority, so that cameras come first.
-That process is this module: it reads its order as JSON, and writes its progress as lines of JSON.
+That process is this module: it reads its request as JSON, and writes its progress as lines of JSON.
 """
 
 from __future__ import annotations
@@ -53,10 +53,10 @@ class Teacher:
 
     def __init__(self, service: Service) -> None:
         self._service, self._lock = service, threading.Lock()
-        self._workshop = service.data.path / ".teaching"
+        self._work_folder = service.data.path / ".teaching"
         self._process: subprocess.Popen[str] | None = None
         self.job: Job | None = None
-        shutil.rmtree(self._workshop, ignore_errors=True)
+        shutil.rmtree(self._work_folder, ignore_errors=True)
 
     def has_previous(self, name: str) -> bool:
         return (self._service.config.models / PREVIOUS / name / CARD).is_file()
@@ -68,7 +68,7 @@ class Teacher:
 
         `network` is the bundle on whose features to teach.
         """
-        order = {"options": options, "network": network and str(network)}
+        request = {"options": options, "network": network and str(network)}
         with self._lock:
             self._check_idle()
             self._check_replaceable(self._service.registry.place_of(name))
@@ -81,7 +81,7 @@ class Teacher:
                 env=cache | dict(os.environ) | _ONE_THREAD,
             )
             self.job, self._cancelled = Job(model=name), False
-            arguments = self.job, self._process, order, cameras
+            arguments = self.job, self._process, request, cameras
             self._thread = threading.Thread(target=self._run, args=arguments, name="teaching")
             self._thread.start()
             return self.job
@@ -123,50 +123,55 @@ class Teacher:
             raise SettingError(f"the models folder {bundle.parent} can't be written to")
 
     def _run(
-        self, job: Job, process: subprocess.Popen[str], order: dict[str, Any], cameras: list[str]
+        self, job: Job, process: subprocess.Popen[str], request: dict[str, Any], cameras: list[str]
     ) -> None:
         state: State = "failed"
         try:
             with process:
-                self._follow(job, process, order)
+                self._follow(job, process, request)
             if not self._cancelled:
                 job.stage = "Loading the model"
-                self._install(job, cameras)
-                state, job.stage, job.progress = "done", "Done", 1
+                self._install(job.model)
+                state = "done"  # The bundle is replaced, whatever fails from here on.
+                self._wait_until_loaded(job.model)
+                self._switch(job, cameras)
         except Exception as error:
             if not self._cancelled:
                 job.error = in_words(error).replace(f"{self._data().resolve()}/", "")
                 log.warning("Teaching %s failed: %s", job.model, job.error)
-        shutil.rmtree(self._workshop, ignore_errors=True)
+        if state == "done":
+            job.stage, job.progress = "Done", 1
+        shutil.rmtree(self._work_folder, ignore_errors=True)
         with self._lock:
             self._process, job.state = None, "cancelled" if self._cancelled else state
 
     def _data(self) -> Path:
         return self._service.recordings.folder
 
-    def _follow(self, job: Job, process: subprocess.Popen[str], order: dict[str, Any]) -> None:
+    def _follow(self, job: Job, process: subprocess.Popen[str], request: dict[str, Any]) -> None:
         assert process.stdin and process.stdout
-        places = {"data": str(self._data()), "out": str(self._workshop / "new")}
-        print(json.dumps(order | places), file=process.stdin, flush=True)
-        for news in map(json.loads, process.stdout):
-            if "error" in news:
-                raise SettingError(news["error"])
-            job.stage, job.progress = news["stage"], round(0.97 * news["share"], 3)
+        places = {"data": str(self._data()), "out": str(self._work_folder / "new")}
+        print(json.dumps(request | places), file=process.stdin, flush=True)
+        for message in map(json.loads, process.stdout):
+            if "error" in message:
+                raise SettingError(message["error"])
+            job.stage, job.progress = message["stage"], round(0.97 * message["share"], 3)
         if process.wait():
             raise SettingError("teaching ended unexpectedly, perhaps for lack of memory")
 
-    def _install(self, job: Job, cameras: list[str]) -> None:
-        own, kept = (self._service.config.models / x / job.model for x in ("", PREVIOUS))
+    def _install(self, name: str) -> None:
+        own, kept = (self._service.config.models / x / name for x in ("", PREVIOUS))
         remove_abandoned_drafts(kept.parent)
-        _copy_together({kept: own, own: self._workshop / "new"})
-        self._wait_until_loaded(job.model)
+        _copy_together({kept: own, own: self._work_folder / "new"})
+
+    def _switch(self, job: Job, cameras: list[str]) -> None:
         for id in cameras:
             camera = self._service.cameras.get(id)
             if camera and (before := camera.config.model) != job.model:
                 try:
                     self._service.switch_model(id, job.model)
                     job.switched = job.switched | {id: before}
-                except SettingError as error:
+                except PolaractError as error:
                     job.error = f"{id} keeps its model: {error}"
 
     def _wait_until_loaded(self, name: str) -> None:
@@ -188,16 +193,16 @@ def _copy_together(sources: dict[Path, Path]) -> None:
                 shutil.copytree(source, stack.enter_context(drafted(out)), dirs_exist_ok=True)
 
 
-def _teach_as_ordered() -> None:
+def _teach_as_requested() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C and a hang-up are the service's.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     os.nice(10)
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # Each pool then has one thread.
-    order, channel = json.loads(sys.stdin.readline()), os.dup(1)
+    request, channel = json.loads(sys.stdin.readline()), os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints goes to the log.
 
-    def send(**news: object) -> None:
-        os.write(channel, f"{json.dumps(news)}\n".encode())
+    def send(**message: object) -> None:
+        os.write(channel, f"{json.dumps(message)}\n".encode())
 
     def end_with_the_service() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -216,10 +221,10 @@ def _teach_as_ordered() -> None:
     while True:
         files = []
         try:
-            examples = read_examples(Path(order["data"]))
+            examples = read_examples(Path(request["data"]))
             files = [example.clip.path for example in examples if example.clip.path.exists()]
-            network = Path(order["network"]) if order["network"] else None
-            teach(examples, Path(order["out"]), TeachOptions(**order["options"]), tell, network)
+            network = Path(request["network"]) if request["network"] else None
+            teach(examples, Path(request["out"]), TeachOptions(**request["options"]), tell, network)
             return
         except (PolaractError, OSError) as error:
             # Starts again if a recording was deleted or relabelled meanwhile.
@@ -228,4 +233,4 @@ def _teach_as_ordered() -> None:
 
 
 if __name__ == "__main__":
-    _teach_as_ordered()
+    _teach_as_requested()
