@@ -59,6 +59,6 @@ if __name__ == "__main__":
         costs = bench(bundle, "cpu", clip, rounds=3)
         print(f"live {costs.streamed_ms:.0f} ms, afresh {costs.window_ms:.0f} ms")
         card = json.loads((bundle / "model.json").read_text())
-        card["method"]["detect_every"] = 1
+        card["method"] |= {"detect_every": 1, "refresh_every": None}
         (bundle / "model.json").write_text(json.dumps(card))
         print(f"afresh, detecting on every frame: {bench(bundle, 'cpu', clip, 1).window_ms:.0f} ms")

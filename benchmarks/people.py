@@ -22,7 +22,9 @@ from polaract.recognizers.actar.evidence import Method
 from polaract.recognizers.actar.people import PersonTracker, PoseModels
 from polaract_exporter.actar.autoencoder import fit_embedding, read_coco_poses
 from polaract_exporter.actar.parts import install_pose_models
+from polaract_exporter.recipe import load_recipe
 
+METHOD = load_recipe("actar").method
 # COCO's spread of labels for each joint.
 SIGMAS = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
 
@@ -67,11 +69,7 @@ def mover_is_chosen(pose_models, kth, pairs):
     standing = [example for example in examples if example.label.startswith(("box", "hand"))]
     for pair in range(pairs):
         mover, still = (_pictures(e, 20) for e in rng.choice(standing, 2, replace=False))
-        person_tracker, window, on_left = (
-            PersonTracker(pose_models, Method().detect_every),
-            [],
-            pair % 2,
-        )
+        person_tracker, window, on_left = PersonTracker(pose_models, METHOD), [], pair % 2
         for picture in mover:
             if pair // 2 % 2:
                 small = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -94,7 +92,7 @@ def _pictures(example, count):
 if __name__ == "__main__":
     data = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as folder:
-        install_pose_models(Path(folder))
+        install_pose_models(Path(folder), int8_detector=METHOD.int8_detector, masks=False)
         pose_models = PoseModels(Path(folder), "cpu")
     print(f"mean OKS, given true boxes: {mean_oks(pose_models, data / 'coco'):.3f}", flush=True)
     print("filter AUC: {:.3f}; real poses rejected: {:.1%}".format(*filter_auc(data / "coco")))

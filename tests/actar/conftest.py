@@ -14,5 +14,7 @@ def pose_models_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def pose_models(pose_models_folder):
-    return PoseModels(pose_models_folder, "cpu")
+def pose_models(pose_models_folder, tmp_path_factory):
+    """As the `actar` recipe serves them."""
+    install_pose_models(folder := tmp_path_factory.mktemp("lean"), int8_detector=True, masks=False)
+    return PoseModels(folder, "cpu")

@@ -1,7 +1,6 @@
 """ActAR's stages on made-up input, and the seams for a user's own models."""
 
 import warnings
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,10 +15,9 @@ from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
 from polaract.recognizers.actar.clustering import key_indices
 from polaract.recognizers.actar.detector import MAX_PEOPLE
 from polaract.recognizers.actar.encoding import polar
-from polaract.recognizers.actar.flow import Flow
 from polaract.recognizers.actar.grid import grid
 from polaract.recognizers.actar.movement import movement
-from polaract.recognizers.actar.people import Person, PersonTracker, PoseModels, TrackedFrame
+from polaract.recognizers.actar.people import Person, PoseModels, TrackedFrame
 from polaract.recognizers.actar.picture import grey_of
 from polaract.recognizers.actar.surroundings import moving_places, surroundings
 from polaract.recognizers.actar.tracker import ByteTrack
@@ -61,23 +59,6 @@ def test_tracks_agree_with_the_trackers_package(seed):
             named = zip(reference.data["row"], reference.tracker_id, strict=True)
             pairs += [(owners.get(row, -1), track) for row, track in named]
     assert len(set(pairs)) == len({a for a, _ in pairs}) == len({b for _, b in pairs}) == 5
-
-
-def test_a_small_mover_is_chosen_over_a_large_still_person_and_followed_between_detections():
-    rng = np.random.default_rng(0)
-    room, body = (
-        cv2.blur(rng.integers(256, size=s, dtype=np.uint8), (7, 7)) for s in [(240, 320), (70, 30)]
-    )
-    boxes = []
-    pose_models = SimpleNamespace(flow=Flow(None), detect=lambda _: np.array(boxes, float))
-    person_tracker, window = PersonTracker(pose_models, detect_every=4), []
-    for left in range(10, 106, 6):
-        picture = room + rng.integers(2, size=room.shape, dtype=np.uint8)
-        picture[100:170, left : left + 30] = body
-        boxes[:] = [[190, 20, 300, 230, 0.99], [left, 100, left + 30, 170, 0.8]]
-        window.append(person_tracker.update(picture))
-        assert window[-1].people[2].box == pytest.approx(boxes[1][:4], abs=3)
-    assert ranked_tracks(window) == [2, 1]
 
 
 def test_scraps_of_tracks_and_empty_rooms_have_no_actor():
@@ -151,10 +132,24 @@ def test_a_head_calls_motion_unknown_that_is_like_none_of_its_actions():
     noise = rng.normal(size=(63, 4)).astype("f4")
     samples = Samples(noise[:60], noise[:60], motion[:60], targets, np.arange(60), labels)
     folds = [Fold(np.arange(60) // 20 != n, np.arange(60) // 20 == n) for n in range(3)]
-    classifier = Classifier(torch.nn.Identity(), fit_head(samples, folds, True, keep=0.99))
-    scores = classifier(*(torch.tensor(x[60:]) for x in (noise, noise, motion)))
+    classifier = Classifier(None, fit_head(samples, folds, True, keep=0.99))
+    scores = classifier(*(torch.tensor(x[60:]) for x in (noise, motion)))
     assert scores.argmax(1).tolist() == [0, 1, 3]
     assert scores.sum(1).tolist() == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize("telling", ["grid", "movement"])
+def test_the_grid_is_served_only_where_it_helps(telling):
+    rng, targets = np.random.default_rng(0), np.arange(60) % 2
+    inputs = {name: rng.normal(size=(60, 4)).astype("f4") for name in ("grid", "movement")}
+    inputs[telling][:, 0] += 8 * targets
+    samples = Samples(*inputs.values(), np.zeros((60, 0)), targets, np.arange(60), ["a", "b"])
+    folds = [Fold(np.arange(60) // 20 != n, np.arange(60) // 20 == n) for n in range(3)]
+    head = fit_head(samples, folds, True, keep=None)
+    assert head.reads_grid == (telling == "grid")
+    classifier = Classifier(torch.nn.Identity() if head.reads_grid else None, head)
+    read = list(inputs.values())[not head.reads_grid :]
+    assert classifier(*map(torch.tensor, read)).argmax(1).tolist() == targets.tolist()
 
 
 def test_people_keep_their_proportions():

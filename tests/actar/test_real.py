@@ -6,6 +6,7 @@ from itertools import islice
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from benchmarks import people
 from polaract.clips.reader import Clip
@@ -15,14 +16,16 @@ from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.reduce import Size, reduce
 from polaract.recognizers.actar import people as tracking
 from polaract.recognizers.actar.masking import PersonMask
+from polaract.recognizers.actar.tracker import overlaps
 from polaract.recognizers.bundle import read_card
 from polaract.recognizers.loading import load
 from polaract_exporter.actar import autoencoder
+from polaract_exporter.cli import app
 from polaract_exporter.comparison import read_rows
 from polaract_exporter.recipe import load_recipe
 from polaract_exporter.training import Data, train
 from tests.browser import browser_page
-from tests.programs import eventually, messages, output, serving
+from tests.programs import eventually, messages, serving
 
 SMALL = ["size=320x240", "frames=12", "predict_every=4", "grid_side=128", "backbone=resnet18"]
 BOXER = "actions/kth/boxing/person15_boxing_d1_uncomp.avi"
@@ -62,7 +65,19 @@ def test_poses_are_near_cocos(pose_models, real_data):
     assert people.mean_oks(pose_models, real_data / "coco") >= 0.68
 
 
-def test_the_filter_finds_displaced_joints(real_data):
+def test_the_int8_detector_finds_what_the_float_one_does(
+    pose_models, pose_models_folder, real_data
+):
+    exact, matches = tracking.PoseModels(pose_models_folder, "cpu").detect, []
+    for path in sorted((real_data / "coco/images").iterdir())[:3]:
+        sure = (found := exact(picture := cv2.imread(path, cv2.IMREAD_GRAYSCALE)))[:, 4] > 0.9
+        matches += list(overlaps(found[sure, :4], pose_models.detect(picture)[:, :4]).max(1))
+    assert len(matches) >= 3
+    assert np.mean(matches) > 0.9
+
+
+def test_the_filter_finds_displaced_joints(real_data, monkeypatch):
+    monkeypatch.setattr(autoencoder, "_STEPS", 600)
     auc, rejected = people.filter_auc(real_data / "coco")
     assert (auc >= 0.95, rejected < 0.05) == (True, True)
 
@@ -79,7 +94,7 @@ def test_the_person_mask_keeps_the_person_alone(pose_models_folder, boxer):
     assert frame[0][kept].mean() < 0.6 * frame[0][~kept].mean()  # He wears dark clothes.
 
 
-def test_a_stranger_is_recognized_and_each_frame_is_looked_at_once(actar, boxer, monkeypatch):
+def test_a_stranger_is_recognized_from_few_detections_and_poses(actar, boxer, monkeypatch):
     model, calls = load(actar), Counter()
     for name in ("detect", "pose"):
 
@@ -89,10 +104,29 @@ def test_a_stranger_is_recognized_and_each_frame_is_looked_at_once(actar, boxer,
 
         monkeypatch.setattr(model.pose_models, name, counted)
     answer = classify("m", model, frames_for(model.card, boxer))
-    assert (answer.label, len(answer.timeline), calls) == ("boxing", 4, {"detect": 8, "pose": 24})
+    assert (answer.label, len(answer.timeline), calls) == ("boxing", 4, {"detect": 2, "pose": 12})
     left, top, right, bottom = answer.actor.box
     assert all(left < x < right and top < y < bottom for x, y, _ in answer.actor.joints[11:15])
     assert {part["licence"] for part in read_card(actar).parts.values()} == {"Apache-2.0"}
+
+
+def test_a_still_person_costs_nothing_until_they_move(actar, boxer, monkeypatch):
+    model = load(actar)
+    frames = [frame.reduced(model.card.reduction) for frame in boxer.frames(polarized=False)]
+    stream = model.stream()
+
+    def after(more):
+        for frame in more:
+            stream.update(frame)
+        return stream.predict()
+
+    resting = after(frames[:1] * 14)
+    with monkeypatch.context() as patch:
+        for part in (model.pose_models, "detect"), (model.pose_models, "flow"), (model, "gather"):
+            patch.delattr(*part)
+        assert after(frames[:1] * 25) == resting
+    assert resting == model.predict(list(stream.window))
+    assert after(frames[1:5]) == model.predict(list(stream.window)) != resting
 
 
 def test_no_person_gives_none_with_that_reason(actar, tmp_path):
@@ -139,9 +173,8 @@ def test_ablations_and_fine_tuning_train_from_the_cache(
 
 
 def test_explain_draws_the_actor_and_the_grid(actar, boxer, tmp_path):
-    output(
-        "polaract-exporter", "explain", actar, boxer.path, "--fps", 10, "--out", tmp_path / "a.png"
-    )
+    words = ["explain", actar, boxer.path, "--fps", 10, "--out", tmp_path / "a.png"]
+    assert CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).exit_code == 0
     assert (cv2.imread(tmp_path / "a.png") == (0, 220, 255)).all(2).sum() > 2000
 
 

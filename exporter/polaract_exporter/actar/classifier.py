@@ -1,4 +1,4 @@
-"""The network that names the action: a backbone on the grid, and a linear head beside it."""
+"""The network that names the action: a backbone on the grid, and the heads beside it."""
 
 import math
 from typing import Any
@@ -67,19 +67,29 @@ class GridFeatures(nn.Module):
 
 
 class Classifier(nn.Module):
-    def __init__(self, features: GridFeatures, head: Head) -> None:
+    def __init__(self, features: GridFeatures | None, head: Head) -> None:
         super().__init__()
-        self.features = features.cpu()
-        self.weights, self.bias, self.ridge, self.floors = (
-            nn.Parameter(torch.tensor(x).float())
-            for x in (head.weights, head.bias, head.ridge, head.floors)
+        self.features = features.cpu() if features else None
+        self.weights, self.bias, self.ridge, self.floors = map(
+            _parameter, (head.weights, head.bias, head.ridge, head.floors)
         )
+        self.low, self.high, self.scale, self.landmarks = map(_parameter, head.kernel)
 
-    def forward(self, grid: Tensor, movement: Tensor, motion: Tensor | None = None) -> Tensor:
-        inputs = [self.features(grid), movement, *([] if motion is None else [motion])]
-        scores = functional.linear(torch.cat(inputs, 1), self.weights, self.bias).softmax(1)
-        if motion is None or not len(self.floors):
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Takes the grid if it has a backbone, the movement, and perhaps the motion."""
+        grid = [self.features(inputs[0])] if self.features else []
+        movement, *motion = inputs[len(grid) :]
+        point = movement.maximum(self.low).minimum(self.high) * self.scale
+        likeness = (-(point[:, None] - self.landmarks).square().sum(2)).exp()
+        scores = functional.linear(
+            torch.cat([*grid, likeness, *motion], 1), self.weights, self.bias
+        ).softmax(1)
+        if not len(self.floors):
             return scores
-        best_two = functional.linear(motion, self.ridge).topk(2).values
+        best_two = functional.linear(motion[0], self.ridge).topk(2).values
         lead = best_two[:, :1] - RIVALRY * best_two[:, 1:]
         return with_unknown(scores, (self.floors - lead) / _UNKNOWN_SOFTNESS)
+
+
+def _parameter(values: NDArray[Any]) -> nn.Parameter:
+    return nn.Parameter(torch.tensor(values).float())

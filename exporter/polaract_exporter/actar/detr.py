@@ -1,18 +1,25 @@
 """DETR with ResNet-50 as a person detector, written over its published weights."""
 
 import math
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import cv2
+import numpy as np
+import onnx
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from polaract.recognizers.actar.picture import Grey, as_batch
 from polaract_exporter.onnx_export import write_onnx
 
 HEIGHT, WIDTH = 240, 320
 _BACKBONE = "model.backbone.conv_encoder.model."
 _DEPTH, _HEADS, _LAYERS, _PERSON = 256, 8, 6, 1
+_CALIBRATION_PICTURES = 6
 
 
 class Detr(nn.Module):
@@ -86,3 +93,41 @@ def _sine_places(rows: int, columns: int) -> Tensor:
 def convert_detr(weights: Path, out: Path) -> None:
     example = {"picture": torch.zeros(1, 3, HEIGHT, WIDTH)}
     write_onnx(Detr(load_file(weights)), example, ["people"], out, batched=False)
+
+
+def quantize_detr(graph: Path, out: Path) -> None:
+    """The backbone in int8, with 7-bit weights, which processors without VNNI sum exactly.
+
+    The transformer stays in float32: in int8 it misplaces boxes.
+    Its ranges come from made-up pictures, so the graph is the same whatever it is trained with.
+    """
+    from onnxruntime import quantization
+
+    rng = np.random.default_rng(0)
+    inputs = ({"picture": as_batch(_dead_leaves(rng))} for _ in range(_CALIBRATION_PICTURES))
+    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+        prepared = Path(folder) / "prepared.onnx"
+        quantization.quant_pre_process(
+            graph, prepared, skip_optimization=True, skip_symbolic_shape=True
+        )
+        names = [node.name for node in onnx.load(prepared).graph.node]
+        quantization.quantize_static(
+            prepared,
+            out,
+            SimpleNamespace(get_next=lambda: next(inputs, None)),
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            nodes_to_quantize=[name for name in names if "backbone" in name],
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+
+
+def _dead_leaves(rng: np.random.Generator) -> Grey:
+    """Overlapping ellipses of all sizes, which have the edges and contrasts of a photograph."""
+    picture = np.full((HEIGHT, WIDTH), 128, np.uint8)
+    for radius in np.sort(3 / np.sqrt(rng.uniform(4e-4, 1, 600)))[::-1]:
+        centre = rng.uniform(0, WIDTH), rng.uniform(0, HEIGHT)
+        ellipse = centre, (2 * radius * rng.uniform(0.2, 1), 3 * radius), rng.uniform(0, 180)
+        cv2.ellipse(picture, ellipse, int(rng.integers(256)), -1, cv2.LINE_AA)
+    return picture

@@ -13,9 +13,16 @@ from polaract.errors import ClipError
 from polaract.learning.cache import cached, fingerprint, for_each
 from polaract.learning.examples import Example, Recording, SpanReader, by_recording
 from polaract.pipeline.classify import Frames, frames_for
-from polaract.recognizers.actar.actor import ranked_tracks
+from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
 from polaract.recognizers.actar.encoding import MIRRORED_JOINTS
-from polaract.recognizers.actar.people import Person, PersonTracker, PoseModels, TrackedFrame
+from polaract.recognizers.actar.evidence import Method
+from polaract.recognizers.actar.people import (
+    Person,
+    PersonTracker,
+    PoseModels,
+    TrackedFrame,
+    Tracking,
+)
 from polaract.recognizers.actar.picture import grey_of
 from polaract.recognizers.bundle import Card
 
@@ -31,9 +38,10 @@ class Tracks:
 class TrackCache:
     def __init__(self, pose_models: PoseModels, card: Card) -> None:
         self._pose_models, self._card = pose_models, card
-        self._detect_every = int(card.method["detect_every"])
+        self._method = Method(**card.method)
+        tracking = self._method.model_dump(include={*Tracking.model_fields, "int8_detector"})
         graphs = [part["sha256"] for name, part in card.parts.items() if name.endswith(".onnx")]
-        self._settings = (graphs, card.size, card.fps, card.frames, self._detect_every)
+        self._settings = (graphs, card.size, card.fps, card.frames, tracking)
 
     def folders(self, examples: list[Example]) -> dict[Example, Path]:
         """Where each example's tracks are. Timed examples share those of their whole recording."""
@@ -55,21 +63,21 @@ class TrackCache:
 
     def _track(self, name: str, frames: Frames, folder: Path) -> None:
         """Poses are kept of whoever is the key actor of any window, and of the runner-up."""
-        card, times_s = self._card, []
+        card, times_s, posed = self._card, [], []
         people: list[dict[int, Person]] = []
         with (folder / "pictures").open("wb") as file:
             for frame, starts_run in self._sampled(frames):
                 if starts_run:
-                    person_tracker = PersonTracker(self._pose_models, self._detect_every)
+                    person_tracker = PersonTracker(self._pose_models, self._method)
                     window: list[TrackedFrame] = []
                 moment = person_tracker.update(grey_of(frame.reduced(card.reduction)))
                 file.write(moment.picture.tobytes())
                 people.append(moment.people)
                 times_s.append(frame.time_s)
+                posed.append(moment.posed)
                 window = [*window, moment][-card.frames :]
                 for track in ranked_tracks(window)[:2]:
-                    for earlier in (m for m in window if track in m.people):
-                        self._pose_models.pose_of(earlier, track)
+                    Tracklet.of(window, track, self._pose_models.pose_of)
         if not times_s:
             raise ClipError(f"{name} holds no frame")
         no_pose = np.full(51, np.nan)
@@ -78,7 +86,8 @@ class TrackCache:
             for place, present in enumerate(people)
             for track, p in present.items()
         ]
-        np.savez(folder / "people.npz", rows=rows, shape=moment.picture.shape, times_s=times_s)
+        shape = moment.picture.shape
+        np.savez(folder / "people.npz", rows=rows, shape=shape, times_s=times_s, posed=posed)
 
     def _sampled(self, frames: Frames) -> Iterator[tuple[Frame, bool]]:
         """Each with whether it is the first, or the first after a gap."""
@@ -92,7 +101,10 @@ class TrackCache:
 def read_tracks(folder: Path) -> Tracks:
     with np.load(folder / "people.npz") as saved:
         pictures = np.memmap(folder / "pictures", np.uint8, "r").reshape(-1, *saved["shape"])
-        frames = [TrackedFrame(np.asarray(picture)) for picture in pictures]
+        frames = [
+            TrackedFrame(np.asarray(picture), {}, posed)
+            for picture, posed in zip(pictures, saved["posed"].tolist(), strict=True)
+        ]
         for row in saved["rows"]:
             pose = None if np.isnan(row[7]) else row[7:].reshape(17, 3)
             frames[int(row[0])].people[int(row[1])] = Person(row[2:6], row[6], pose)
@@ -112,4 +124,4 @@ def mirrored(moment: TrackedFrame) -> TrackedFrame:
         return replace(person, box=box, pose=pose)
 
     people = {track: flipped(person) for track, person in moment.people.items()}
-    return TrackedFrame(np.ascontiguousarray(moment.picture[:, ::-1]), people)
+    return TrackedFrame(np.ascontiguousarray(moment.picture[:, ::-1]), people, moment.posed)

@@ -51,7 +51,9 @@ _NO_PEOPLE = "hardly any person is seen in these clips, and ActAR reads people a
 def train_actar(recipe: ActarRecipe, split: Split, bundle: Path) -> Card:
     coco = read_coco_poses(recipe.coco_poses) if recipe.coco_poses else None
     parts = {"backbone": backbone_part(recipe.backbone).credit()}
-    parts |= install_pose_models(bundle, recipe.detector, recipe.pose, recipe.flow)
+    parts |= install_pose_models(
+        bundle, recipe.detector, recipe.pose, recipe.flow, recipe.int8_detector, masks=False
+    )
     card = Card(
         **recipe.model_dump(include=set(Card.model_fields)),
         labels=sorted({*split.labels, NO_ACTION}),
@@ -91,11 +93,15 @@ def train_actar(recipe: ActarRecipe, split: Split, bundle: Path) -> Card:
         samples = Samples(features.of(grids), movement, motion, targets, clips, card.labels)
         usable = [fold for fold in masks if fold.training.any() and fold.held.any()]
         head = fit_head(samples, usable, recipe.movement, recipe.keep)
-        classifier = Classifier(features, head)
+        classifier = Classifier(features if head.reads_grid else None, head)
         some = slice(None, None, -(-len(clips) // 3))
-        inputs = {"grid": grids, "movement": movement} | ({"motion": motion} if encoder else {})
+        inputs = ({"grid": grids} if head.reads_grid else {}) | {"movement": movement}
+        inputs |= {"motion": motion} if encoder else {}
         tried = {name: torch.tensor(values[some]).float() for name, values in inputs.items()}
         card.results["export_difference"] = _export(classifier, tried, bundle)
+    if not head.reads_grid:
+        console.print("The grid of key poses adds little here, so the model is served without it")
+        del card.parts["backbone"]
     card.training.update({"descriptors": DESCRIPTORS_VERSION} if encoder else {})
     if len(head.floors):
         card = card.model_copy(update={"labels": [*card.labels, UNKNOWN]})
@@ -146,7 +152,8 @@ def _write_encoder(
         middle = windows[len(windows) // 2]
         frames = tracks.frames[middle.start : middle.stop]
         for key in ranked_tracks(frames)[:1]:
-            places.append(moving_places(frames, Tracklet.of(frames, key, pose_models.pose_of)))
+            actor = Tracklet.of(frames, key, pose_models.pose_of)
+            places.append(moving_places(frames, actor, recipe.motion_every))
     if not places:
         raise ClipError(_NO_PEOPLE)
     descriptors = np.concatenate([each.descriptors for each in places])
@@ -230,6 +237,6 @@ def _rows_of(
 def _export(model: Classifier, inputs: dict[str, torch.Tensor], bundle: Path) -> float:
     write_onnx(model, inputs, ["scores"], bundle / CLASSIFIER_GRAPH)
     [scores] = Session(bundle / CLASSIFIER_GRAPH).run(*(x.numpy() for x in inputs.values()))
-    if not (difference := float(abs(scores - model(**inputs).numpy()).max())) <= TOLERANCE:
+    if not (difference := float(abs(scores - model(*inputs.values()).numpy()).max())) <= TOLERANCE:
         raise BundleError(f"{CLASSIFIER_GRAPH} differs from torch by {difference:.2g}")
     return difference

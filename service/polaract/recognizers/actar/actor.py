@@ -16,7 +16,7 @@ LEAST_FRAMES = 3
 
 @dataclass(frozen=True)
 class Tracklet:
-    """One person, in the frames of a window in which they were seen."""
+    """One person, in the frames of a window in which they were seen and their pose is read."""
 
     track: int
     places: NDArray[Any]  # (N,): positions in the window.
@@ -32,6 +32,8 @@ class Tracklet:
         pose_of: Callable[[TrackedFrame, int], Pose],
     ) -> "Tracklet":
         places = [place for place, frame in enumerate(window) if track in frame.people]
+        posed = [place for place in places if window[place].posed]
+        places = posed if len(posed) >= LEAST_FRAMES else places
         frames = [window[place] for place in places]
         boxes = np.array([frame.people[track].box for frame in frames])
         return cls(

@@ -14,40 +14,31 @@ from polaract.recognizers.actar.clustering import Selection, key_indices
 from polaract.recognizers.actar.encoding import cartesian, polar
 from polaract.recognizers.actar.grid import grid
 from polaract.recognizers.actar.movement import movement
-from polaract.recognizers.actar.people import PoseModels, TrackedFrame
+from polaract.recognizers.actar.people import PoseModels, TrackedFrame, Tracking
 from polaract.recognizers.actar.surroundings import motion_vector, moving_places
 from polaract.recognizers.session import Session
-from polaract.settings import Count, Lowercase, Settings
+from polaract.settings import Count, Lowercase
 
 EMBEDDING_GRAPH = "embedding.onnx"
 MAX_ACTORS = 4
 
 
-class Method(Settings):
+class Method(Tracking):
     """The settings that serving needs too."""
 
-    detect_every: Count = 3
+    int8_detector: bool = False
     predict_every: Count = 10
     actors: Annotated[Literal["key", "all"], Lowercase] = "key"
     encoding: Annotated[Literal["polar", "cartesian"], Lowercase] = "polar"
     filter: bool = True
     motion: bool = False
+    motion_every: Count = 1
     selection: Annotated[Selection, Lowercase] = "dec"
     key_poses: Annotated[int, Field(ge=1, le=16)] = 8
     grid_side: Annotated[int, Field(ge=96, le=1024)] = 299
 
     def encode(self, poses: NDArray[Any], picture_side: float) -> NDArray[np.float32]:
         return polar(poses) if self.encoding == "polar" else cartesian(poses, picture_side)
-
-
-@dataclass(frozen=True)
-class Evidence:
-    actor: Tracklet
-    rejected: NDArray[np.bool_]
-    keys: list[int]
-    grid: Picture
-    movement: NDArray[np.float32]
-    motion: NDArray[np.float32]  # Empty without an encoder.
 
 
 @dataclass(frozen=True)
@@ -60,22 +51,39 @@ class Gatherer:
     fps: float
     encoder: Session | None = None  # Of motion descriptors.
 
-    def __call__(self, window: Sequence[TrackedFrame]) -> list[Evidence]:
+    def __call__(self, window: Sequence[TrackedFrame]) -> list["Evidence"]:
         """The key actor's first. Empty if nobody is there."""
         tracks = ranked_tracks(window)[: 1 if self.method.actors == "key" else MAX_ACTORS]
         actors = (Tracklet.of(window, track, self.pose_models.pose_of) for track in tracks)
-        return [self._of(window, actor) for actor in actors]
+        return [Evidence(self, window, actor) for actor in actors]
 
-    def _of(self, window: Sequence[TrackedFrame], actor: Tracklet) -> Evidence:
-        method = self.method
+
+class Evidence:
+    """`grid`, `movement` and `motion` are the classifier's inputs. Only those read are made."""
+
+    def __init__(self, gatherer: Gatherer, window: Sequence[TrackedFrame], actor: Tracklet) -> None:
+        self._gatherer, self._window, self.actor = gatherer, window, actor
+        self._method = method = gatherer.method
         encoded = method.encode(actor.poses, max(actor.frames[0].picture.shape))
-        points, errors = self.embedding.run(encoded)
-        rejected = (errors > 1) & method.filter
+        self._points, self._errors = gatherer.embedding.run(encoded)
+        self.rejected: NDArray[np.bool_] = (self._errors > 1) & method.filter
+
+    @property
+    def grid(self) -> Picture:
+        count, rejected = self._method.key_poses, self.rejected
         # Where too few pass, the least bad of the others fill the grid.
-        kept = np.sort(np.lexsort((errors, rejected))[: max((~rejected).sum(), method.key_poses)])
-        keys = kept[key_indices(points[kept], method.key_poses, method.selection)].tolist()
-        picture = grid(actor, keys, method.grid_side)
-        motion = np.zeros(0, np.float32)
-        if self.encoder:
-            motion = motion_vector(self.encoder, moving_places(window, actor))
-        return Evidence(actor, rejected, keys, picture, movement(actor, self.fps), motion)
+        kept = np.sort(np.lexsort((self._errors, rejected))[: max((~rejected).sum(), count)])
+        keys = kept[key_indices(self._points[kept], count, self._method.selection)]
+        return grid(self.actor, keys.tolist(), self._method.grid_side)
+
+    @property
+    def movement(self) -> NDArray[np.float32]:
+        return movement(self.actor, self._gatherer.fps)
+
+    @property
+    def motion(self) -> NDArray[np.float32]:
+        """Empty without an encoder."""
+        if not (encoder := self._gatherer.encoder):
+            return np.zeros(0, np.float32)
+        places = moving_places(self._window, self.actor, self._method.motion_every)
+        return motion_vector(encoder, places)

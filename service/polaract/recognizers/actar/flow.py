@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.errors import BundleError
-from polaract.recognizers.actar.picture import Box, Grey, as_batch
+from polaract.recognizers.actar.picture import Box, Grey, as_batch, thumbnail, trunk_of
 from polaract.recognizers.session import Session
 
 _WIDTH = 320
@@ -23,39 +23,44 @@ class Flow:
             raise BundleError("a flow model takes two pictures of shape (1, 3, H, W)")
         self._session = session
 
-    def __call__(self, before: Grey, after: Grey) -> "Field":
-        size = (
-            max(round(_WIDTH * after.shape[0] / max(after.shape) / 8), 4) * 8,
-            max(round(_WIDTH * after.shape[1] / max(after.shape) / 8), 4) * 8,
+    def __call__(self, before: Grey, after: Grey, coarse: bool = False) -> "Field":
+        """`coarse` stops DIS at the half size at which it matches patches, and skips smoothing."""
+        shrink = 2 if coarse and not self._session else 1
+        height, width = (
+            max(round(_WIDTH / shrink * side / max(after.shape) / 8), 4) * 8 for side in after.shape
         )
+        size = height, width
         size = self._session.picture_size(size) if self._session else size
-        a, b = (cv2.resize(x, size[::-1], interpolation=cv2.INTER_AREA) for x in (before, after))
+        pair = map(thumbnail, (before, after)) if shrink > 1 else (before, after)
+        a, b = (cv2.resize(x, size[::-1], interpolation=cv2.INTER_AREA) for x in pair)
         # Backwards, so that each vector lies where its thing is now.
         if self._session:
             back = np.moveaxis(self._session.run(255 * as_batch(b), 255 * as_batch(a))[-1][0], 0, 2)
         else:
             dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-            dis.setFinestScale(1)
+            dis.setFinestScale(0 if coarse else 1)
+            if coarse:
+                dis.setVariationalRefinementIterations(0)
+                dis.setGradientDescentIterations(8)
             back = dis.calc(b, a, None)  # type: ignore[call-overload]
-        return Field(-back, np.divide(after.shape, back.shape[:2])[::-1])
+        return Field(-back, np.divide(after.shape, back.shape[:2])[::-1], shrink)
 
 
 class Field:
     """Flow at a size of its own. Boxes and results are in the picture's pixels."""
 
-    def __init__(self, vectors: NDArray[Any], scale: NDArray[Any]) -> None:
-        self._vectors, self._scale = vectors, scale
+    def __init__(self, vectors: NDArray[Any], scale: NDArray[Any], shrink: int) -> None:
+        self._vectors, self._scale, self._shrink = vectors, scale, shrink
         self._camera = np.median(vectors[::4, ::4], axis=(0, 1))
 
     def amount(self, box: Box) -> float:
         """Motion against the background, summed over the box. A mean would favour small ones."""
-        speeds = np.linalg.norm(self._within(box) - self._camera, axis=1)
-        return float((speeds - _NOISE_PIXELS).clip(min=0).sum())
+        speeds = self._shrink * np.linalg.norm(self._within(box) - self._camera, axis=1)
+        return float((speeds - _NOISE_PIXELS).clip(min=0).sum()) * self._shrink**2
 
     def shift(self, box: Box) -> NDArray[Any]:
-        """How far the body in the box has come. Its trunk is in the middle, and limbs are not."""
-        trunk = box + np.tile(box[2:] - box[:2], 2) * (0.25, 0.15, -0.25, -0.4)
-        shift = np.zeros(2)
+        """How far the body in the box has come."""
+        trunk, shift = trunk_of(box), np.zeros(2)
         for _ in range(3):  # The vectors lie at the new place, which is yet to be found.
             if len(vectors := self._within(trunk + np.tile(shift, 2))):
                 shift = np.median(vectors, axis=0) * self._scale

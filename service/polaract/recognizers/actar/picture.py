@@ -15,6 +15,7 @@ Box: TypeAlias = NDArray[Any]
 """(4,): left, top, right and bottom, in pixels."""
 
 _DARK = 0.3
+_THUMBNAIL_SIDE = 160
 
 
 def grey_of(frame: Reduced) -> Grey:
@@ -26,6 +27,17 @@ def grey_of(frame: Reduced) -> Grey:
         return levels
     gamma = max(np.log(_DARK) / np.log(mean), 0.4)
     return np.asarray(np.round(255 * (plane / np.float32(65535)) ** np.float32(gamma)), np.uint8)
+
+
+def thumbnail(picture: Grey) -> Grey:
+    """About 160 pixels long. Shrinking by a whole number is several times as fast."""
+    shrink = max(min(round(max(picture.shape) / _THUMBNAIL_SIDE), *picture.shape), 1)
+    return cv2.resize(picture, None, None, 1 / shrink, 1 / shrink, cv2.INTER_AREA)
+
+
+def trunk_of(box: Box) -> Box:
+    """The middle of a person's box, which moves with the body. Limbs don't."""
+    return np.asarray(box + np.tile(box[2:] - box[:2], 2) * (0.25, 0.15, -0.25, -0.4))
 
 
 def framing(box: Box, width: int, height: int, margin: float) -> NDArray[np.float64]:

@@ -27,7 +27,7 @@ class BlazePose:
         self._session = session
 
     def __call__(self, picture: Grey, box: Box) -> Pose:
-        frame, (landmarks, presence, _) = self._run(picture, box)
+        frame, (landmarks, presence, *_) = self._run(picture, box)
         joints = landmarks.reshape(-1, 5)[_BLAZE_JOINTS]
         in_view = 1 / (1 + np.exp(-joints[:, 4].clip(-30, 30)))
         return _placed(joints[:, :2], in_view * presence.item(), frame)

@@ -43,12 +43,8 @@ class ActAR:
         labels, evidence = self.card.labels, self.gather(window)
         if not evidence:
             return Prediction.of(dict.fromkeys(labels, 0.0) | {NO_ACTION: 1.0}, reason="no person")
-        inputs = {
-            "grid": np.array([each.grid for each in evidence], np.float32),
-            "movement": np.array([each.movement for each in evidence]),
-            "motion": np.array([each.motion for each in evidence]),
-        }
-        [scores] = self._classifier.run(*(inputs[name] for name in self._classifier.inputs))
+        inputs = ([getattr(each, name) for each in evidence] for name in self._classifier.inputs)
+        [scores] = self._classifier.run(*(np.array(values, np.float32) for values in inputs))
         if len(scores) > 1:  # Each person has a vote, and the scores break ties.
             votes = np.bincount(scores.argmax(1), minlength=len(labels))
             scores = (votes + scores.mean(0, keepdims=True)) / (len(scores) + 1)
@@ -65,11 +61,18 @@ class ActAR:
 class ActARStream:
     def __init__(self, model: ActAR) -> None:
         self._model = model
-        self._person_tracker = PersonTracker(model.pose_models, model.method.detect_every)
+        self._person_tracker = PersonTracker(model.pose_models, model.method)
         self.window: deque[TrackedFrame] = deque(maxlen=model.card.frames)
+        self._resting: Prediction | None = None  # Of a window in which nothing moves.
 
     def update(self, frame: Reduced) -> None:
         self.window.append(self._person_tracker.update(grey_of(frame)))
+        if self.window[0].people is not self.window[-1].people:
+            self._resting = None
 
     def predict(self) -> Prediction:
-        return self._model.predict(list(self.window))
+        window = list(self.window)
+        prediction = self._resting or self._model.predict(window)
+        if len(window) == self.window.maxlen and window[0].people is window[-1].people:
+            self._resting = prediction
+        return prediction

@@ -34,10 +34,10 @@ def surroundings(actor: Tracklet) -> Box:
     return np.concatenate([np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]])
 
 
-def moving_places(window: Sequence[TrackedFrame], actor: Tracklet) -> Places:
-    """Of each frame from the actor's first to their last."""
+def moving_places(window: Sequence[TrackedFrame], actor: Tracklet, every: int = 1) -> Places:
+    """Of each `every`-th frame from the actor's first to their last."""
     crop, describer = framing(surroundings(actor), *SIZE, _MARGIN), Describer(polarized=False)
-    frames = window[actor.places[0] : actor.places[-1] + 1]
+    frames = window[actor.places[0] : actor.places[-1] + 1 : every]
     pictures = (cropped(frame.picture, crop, *SIZE).astype(np.uint16) for frame in frames)
     places = [describer.update(np.broadcast_to(x, (4, *x.shape))) for x in pictures]
     return Places._make(map(np.array, zip(*places, strict=True)))

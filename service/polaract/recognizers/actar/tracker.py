@@ -19,6 +19,7 @@ class Track:
     def __init__(self, id: int, box: Box) -> None:
         self.id = id
         self.hits, self.misses = 1, 0
+        self.travel = 0.0  # In pixels since its last detection, for whoever shifts it to count.
         self._state = np.array([box, np.zeros(4)])
         self._covariance = np.diag([1.0, 1.0])
 
@@ -35,7 +36,7 @@ class Track:
         self._covariance = _MOTION @ self._covariance @ _MOTION.T + np.diag([0.5, 0.02])
 
     def correct(self, box: Box) -> None:
-        self.hits, self.misses = self.hits + 1, 0
+        self.hits, self.misses, self.travel = self.hits + 1, 0, 0
         gain = self._covariance[:, 0] / (self._covariance[0, 0] + 0.1)
         self._state += np.outer(gain, box - self._state[0])
         self._covariance -= np.outer(gain, self._covariance[0])
