@@ -11,6 +11,7 @@ from polaract.cli.options import (
     ClipArgument,
     JsonOption,
     ZoneOption,
+    png_writer,
     with_clip_options,
 )
 from polaract.clips.options import ClipOptions
@@ -68,15 +69,13 @@ def explain(
     """Draw where and when a taught model finds its evidence in a clip."""
     from polaract.clips.reader import Clip
     from polaract.pipeline.classify import frames_for
-    from polaract.polarization.views import png
     from polaract.recognizers.bundle import read_card
     from polaract.recognizers.taught import explaining
 
     if (card := read_card(bundle)).kind != "taught":
         raise SettingError(f"{bundle} is of the kind {card.kind}; use polaract-exporter explain")
-    if out.exists() and out.suffix.lower() != ".png":
-        raise SettingError(f"--out {out} exists and is no .png file; choose another name")
+    write = png_writer("--out", out, clip)
     frames = frames_for(card, options.applied_to(Clip(clip, cell=card.cell)))
     found = explaining.explain(bundle, card, frames, label)
-    out.write_bytes(png(found.picture()))
+    write(found.picture())
     print(f"Wrote {out}: {found.label}")
