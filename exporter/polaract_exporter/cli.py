@@ -7,6 +7,7 @@ import typer
 
 from polaract.cli.evaluate import DataOption, SubjectsOption, evaluate, names_of
 from polaract.cli.options import (
+    BundleArgument,
     ClipArgument,
     ClusterOption,
     MaskOption,
@@ -14,6 +15,7 @@ from polaract.cli.options import (
     command_line,
     png_writer,
     run,
+    to_bundle,
     with_clip_options,
 )
 from polaract.clips.options import ClipOptions
@@ -23,7 +25,6 @@ from polaract.settings import parse_size
 
 app = command_line("Train, evaluate and convert models for polaract.")
 
-Bundle = Annotated[Path, typer.Argument(help="A bundle's folder.")]
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", help="KEY=VALUE, in place of the recipe's.")
@@ -41,7 +42,9 @@ def train(
     test_subjects: SubjectsOption = "",
     validation_subjects: SubjectsOption = "",
     settings: Overrides = None,
-    start: Annotated[Path | None, typer.Option("--from", help="A bundle to start from.")] = None,
+    start: Annotated[
+        Path | None, typer.Option("--from", help="A bundle to start from.", callback=to_bundle)
+    ] = None,
 ) -> None:
     """Train a model and write its bundle. Run the same command again to resume."""
     from polaract_exporter.recipe import load_recipe
@@ -71,7 +74,7 @@ app.command()(evaluate)
 @app.command()
 @with_clip_options
 def export(
-    bundle: Bundle,
+    bundle: Annotated[Path, typer.Argument(help="A bundle's folder.")],
     data: DataOption,
     options: ClipOptions,
     out: Annotated[Path | None, typer.Option(help="Another folder to write.")] = None,
@@ -97,7 +100,7 @@ def export(
 @app.command()
 @with_clip_options
 def explain(
-    bundle: Bundle,
+    bundle: BundleArgument,
     clip: ClipArgument,
     options: ClipOptions,
     out: Annotated[Path, typer.Option(help="The PNG to write.")] = Path("explanation.png"),

@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
+from polaract.cli.classify import as_text
 from polaract.cli.inspect import PixelRegion, measure
 from polaract.cli.options import png_writer
 from polaract.clips.reader import Clip
@@ -12,6 +13,7 @@ from polaract.config import read_config
 from polaract.errors import SettingError
 from polaract.polarization.layouts import Layout
 from polaract.progress import track
+from polaract.schemas import Classification, Event
 from polaract.sources.simulated.script import Action
 from tests.programs import output, refusal, serving
 from tests.samples import light, mosaic
@@ -89,6 +91,22 @@ def test_classify_names_the_file_or_bundle_at_fault(tmp_path, bundle):
     (tmp_path / "walk.avi").write_text("no video")
     assert "walk.avi" in refusal("polaract", "classify", tmp_path / "walk.avi", "--model", bundle)
     assert "model.json" in refusal("polaract", "classify", "x", "--model", tmp_path)
+
+
+def test_the_shipped_demo_is_found_by_its_name(tmp_path):
+    np.save(tmp_path / "still.npy", np.full((40, 4, 34, 40), 100, np.uint8))
+    command = "polaract", "classify", tmp_path / "still.npy", "--fps", "4.5", "--json"
+    assert set(json.loads(output(*command, "--model", "demo"))["scores"]) >= set(Action)
+
+
+def test_several_events_are_printed_without_one_label_for_all():
+    events = [
+        Event(phase="end", label=label, score=0.9, start_s=at, end_s=at + 1, announced_s=at)
+        for at, label in enumerate(["wave", "bend"])
+    ]
+    answer = Classification.of({"wave": 0.6, "bend": 0.4}, model="mine", events=events)
+    assert as_text(answer).split()[:6] == ["Events", "0.0", "to", "1.0", "s", "wave,"]
+    assert as_text(answer.model_copy(update={"events": events[:1]})).startswith(" 60.0%  wave")
 
 
 def test_inspect_measures_a_region_and_draws(tmp_path):

@@ -203,7 +203,11 @@ def test_all_wrong_spans_are_named_at_once(folder):
         ("path,label,zone\nday 1.mkv,a,left", "line 2: the zone left has no box"),
         ('path,label,zone\nday 1.mkv,a,"0,0,640,480"', "line 2: .*fractions"),
         ("path,label,start,end,fps\nday 1.mkv,a,1,2,\nday 1.mkv,b,3,4,5", "line 3: its fps"),
-        ("label,start,end,note\na,1,2,x", "line 1: expected a header"),
+        ("label,start,end,note\na,1,2,x", "has no column path"),
+        (HEADER + "day 1.mkv,a,1,2\n,a,3,4", "line 3: path is empty"),
+        (HEADER + "Day 1.mp4,a,1,2", "line 2: there is no .*did you mean day 1.mkv"),
+        ("path,label,time\nday 1.mkv,a,0:01-0:05", "two columns, start and end"),
+        (HEADER + "day 1.mkv,a,0.14,0.17\nday 1.mkv,b,0.58,1.02\nday 1.mkv,a,0.3,0.33", "0:14"),
         ("day 1.mkv 1 2 a", "line 1: expected a header"),
         (FORMS["BORIS aggregated"].replace("STATE", "POINT"), "line 2: a point event"),
         (FORMS["BORIS tabular"].rpartition("o,0")[0], "line 6: this START has no STOP"),
@@ -215,6 +219,15 @@ def test_all_wrong_spans_are_named_at_once(folder):
 def test_what_is_unclear_is_refused(folder, text, words):
     with pytest.raises(SettingError, match=words):
         read(folder, text)
+
+
+def test_footage_is_not_taken_for_labels(folder):
+    with pytest.raises(SettingError, match="is footage, and holds no labels"):
+        read_examples(folder / "day 1.mkv")
+
+
+def test_brief_actions_that_cant_be_minutes_are_kept(folder):
+    assert ("blink", 12.1, 12.3) in spans(read(folder, HEADER + "day 1.mkv,blink,12.1,12.3"))
 
 
 def test_each_zone_has_its_own_none(folder):

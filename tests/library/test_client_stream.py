@@ -100,7 +100,7 @@ def test_a_wrong_token_or_camera_is_not_tried_again(idle, kind):
         next(stream)
     with (
         reading(idle.client, kind, "b") as stream,
-        pytest.raises(ServiceError, match="no camera b"),
+        pytest.raises(ServiceError, match="no camera named b; there are: "),
     ):
         next(stream)
 

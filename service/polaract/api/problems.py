@@ -1,6 +1,6 @@
 """Errors as RFC 9457 problem details."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -46,10 +46,13 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
 
 
+def not_among(things: Iterable[str], name: str, kind: str) -> str:
+    return f"there is no {kind} named {name}; there are: {', '.join(things) or 'none'}"
+
+
 def named(things: Mapping[str, T], name: str, kind: str) -> T:
     if name not in things:
-        known = ", ".join(things) or "none"
-        raise HTTPException(404, f"there is no {kind} named {name}; there are: {known}")
+        raise HTTPException(404, not_among(things, name, kind))
     return things[name]
 
 

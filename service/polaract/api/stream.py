@@ -14,7 +14,7 @@ from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 
 from polaract.api.metrics import Metrics
 from polaract.api.parameters import parameter_fault
-from polaract.api.problems import problem
+from polaract.api.problems import not_among, problem
 from polaract.runtime.service import Service
 from polaract.schemas import EventMessage, Message
 from polaract.storage.events import MESSAGES_A_PAGE
@@ -91,7 +91,9 @@ class Hub:
             await socket.send_denial_response(problem(422, fault))
             return
         if unknown := wanted - cameras.keys():
-            await socket.send_denial_response(problem(404, f"there is no camera {min(unknown)}"))
+            await socket.send_denial_response(
+                problem(404, not_among(cameras, min(unknown), "camera"))
+            )
             return
         if len(self._outboxes) >= limit:
             await socket.send_denial_response(problem(429, f"the limit is {limit} clients"))

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from polaract import SHIPPED_MODELS
 from polaract.cli.cameras import cameras
 from polaract.cli.classify import classify
 from polaract.cli.evaluate import evaluate
@@ -20,6 +19,7 @@ from polaract.cli.options import (
 )
 from polaract.cli.serve import serve
 from polaract.cli.teach import explain, teach
+from polaract.recognizers.bundle import DEMO
 
 app = command_line("Live action recognition for polarization cameras.")
 
@@ -39,7 +39,7 @@ def check(config: Annotated[Path, typer.Option(help="The configuration file.")])
 
 @app.command()
 def bench(
-    bundle: BundleOption = SHIPPED_MODELS / "demo",
+    bundle: BundleOption = Path(DEMO),
     clip: Annotated[Path | None, typer.Option(help="In place of the simulated scene.")] = None,
     layout: LayoutOption = None,
     fps: FpsOption = None,

@@ -53,11 +53,15 @@ def classify(
 
 
 def as_text(answer: Classification) -> str:
+    """Several events stand alone: one label for all of them would mislead."""
     ranked = sorted(answer.scores.items(), key=lambda item: -item[1])
     lines = [f"{score:6.1%}  {label}" for label, score in ranked]
     if answer.reason:
         lines = [f"{answer.label}: {answer.reason}"]
-    lines += ["", "Events"] if answer.events else []
+    if len(answer.events) > 1:
+        lines = ["Events"]
+    elif answer.events:
+        lines += ["", "Events"]
     for event in answer.events:
         where = f" in {event.zone}" if event.zone else ""
         when = f"{event.start_s:7.1f} to {event.end_s:.1f} s"

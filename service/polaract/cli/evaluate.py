@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from polaract.cli.options import JsonOption, ZoneOption, with_clip_options
+from polaract.cli.options import BundleArgument, JsonOption, ZoneOption, with_clip_options
 from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules
@@ -27,7 +27,7 @@ def names_of(text: str) -> list[str]:
 
 @with_clip_options
 def evaluate(
-    bundle: Annotated[Path, typer.Argument(help="A bundle's folder.")],
+    bundle: BundleArgument,
     data: DataOption,
     options: ClipOptions,
     zones: ZoneOption = None,

@@ -14,6 +14,12 @@ from polaract.clips.options import ClipOptions
 from polaract.errors import PolaractError, SettingError, in_words
 from polaract.polarization.layouts import Layout
 from polaract.polarization.views import Picture, png
+from polaract.recognizers.bundle import bundle_at
+
+
+def to_bundle(path: Path | None) -> Path | None:
+    return path and bundle_at(path)
+
 
 ClipArgument = Annotated[Path, typer.Argument(help="A video, array, TIFF, folder or zip.")]
 LayoutOption = Annotated[
@@ -30,7 +36,9 @@ ClusterOption = Annotated[
     str | None,
     typer.Option(help="Spread the work over the Ray cluster whose head is at HOST:PORT."),
 ]
-BundleOption = Annotated[Path, typer.Option("--model", help="A bundle's folder.")]
+_BUNDLE_HELP = "A bundle's folder, or demo."
+BundleOption = Annotated[Path, typer.Option("--model", help=_BUNDLE_HELP, callback=to_bundle)]
+BundleArgument = Annotated[Path, typer.Argument(help=_BUNDLE_HELP, callback=to_bundle)]
 DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where the model runs.")]
 ZoneOption = Annotated[
     list[str] | None,

@@ -12,6 +12,7 @@ from polaract.cli.options import (
     JsonOption,
     ZoneOption,
     png_writer,
+    to_bundle,
     with_clip_options,
 )
 from polaract.clips.options import ClipOptions
@@ -29,7 +30,11 @@ def teach(
     test_subjects: SubjectsOption = "",
     features: Annotated[
         Path | None,
-        typer.Option(metavar="BUNDLE", help="A trained STP-Net, on whose features to teach."),
+        typer.Option(
+            metavar="BUNDLE",
+            help="A trained STP-Net, on whose features to teach.",
+            callback=to_bundle,
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,

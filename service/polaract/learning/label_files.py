@@ -20,6 +20,7 @@ from polaract.learning.manifest import (
     Row,
     Table,
     checked_rows,
+    field_of,
     folded,
     is_manifest_header,
     key_of,
@@ -32,6 +33,11 @@ MOST_BYTES = 200_000_000
 
 def read_rows(path: Path) -> list[Row]:
     """The file's kind is told by its content. The rows' paths start at its folder."""
+    if holds_pixels(path.name):
+        raise SettingError(
+            f"{path} is footage, and holds no labels; give a table of what happens in it, "
+            "with the columns path, label, start and end"
+        )
     if path.stat().st_size > MOST_BYTES:
         raise SettingError(f"{path} is past the limit of {MOST_BYTES} bytes for a file of labels")
     try:
@@ -58,7 +64,13 @@ def _cells(path: Path, text: str) -> Iterable[Cells]:
         return map(media.kinetics_clip if kinetics else _without_guards, table.cells())
     if rows := elan.text_rows(path, text):
         return media.located(rows)
+    if Table.find(name, text, _lacks_only_the_path):
+        raise SettingError(f"{name} has no column path; add one that names each row's recording")
     return _plain_list(path, text)
+
+
+def _lacks_only_the_path(titles: list[str]) -> bool:
+    return {"label", "start"} <= {field_of(title)[0] for title in titles}
 
 
 def _without_guards(cells: Cells) -> Cells:

@@ -22,7 +22,7 @@ _ALIASES = {
     "path": "file filename filepath video videopath videofile videoname videoid youtubeid clip "
     "clippath clipname recording media mediafile mediafilename mediafilepath",
     "label": "labels class classname action activity behavior behaviour annotation category",
-    "subject": "subjects subjectid participant participantid person personid",
+    "subject": "subjects subjectid participant participantid person personid who performer",
     "start": "starttime timestart begin begintime timebegin onset onsettime from tstart "
     "starttimestamp timestampstart",
     "end": "endtime timeend stop stoptime timestop offset offsettime to tend tstop finish "
@@ -164,6 +164,9 @@ def refuse(faults: list[str]) -> None:
 def checked_rows(rows: Iterable[Cells]) -> list[Row]:
     good, faults = [], []
     for cells in rows:
+        if empty := [name for name in ("path", "label") if name not in cells]:
+            faults.append(f"{cells['origin']}: {empty[0]} is empty; each row needs its own")
+            continue
         try:
             good.append(Row.checked(cells, cells["origin"]))
         except SettingError as error:
@@ -268,9 +271,10 @@ def _columns(table: Table) -> dict[str, tuple[int, float | None]]:
     unused = [title for place, title in enumerate(table.header) if title and place not in used]
     for title in unused:
         if (meant := _nearest_field(title, columns)) and meant not in columns:
+            spans = ". A span needs two columns, start and end" if meant == "start" else ""
             raise SettingError(
                 f"{table.name}: the column {title} is not understood. If it means {meant}, "
-                "name it so; if not, give it a name less like that"
+                f"name it so; if not, give it a name less like that{spans}"
             )
     if unused:
         console.print(f"{table.name}: these columns are not used: {', '.join(unused)}")

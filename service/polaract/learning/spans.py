@@ -1,9 +1,11 @@
 """From rows of labels to examples: spans are checked against their files, and gaps are `none`."""
 
+import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +21,7 @@ from polaract.schemas import NO_ACTION, UNKNOWN
 
 IGNORE = "ignore"
 ROUNDING_FRAMES = 2.1  # By so much a span may pass the file's end, or miss its neighbour.
+_LEAST_LIKELY_ACTION_S = 0.3
 
 Placed: TypeAlias = tuple[Example, str]
 """An example, and where its row stands."""
@@ -54,6 +57,7 @@ def examples_of(
     A row with the label `ignore` and no times says that its file is only partly labelled.
     """
     grouped = _by_recording(_one_spelling(rows), like, zones or {})
+    _refuse_missing(grouped)
     times = for_each((recording.clip for recording in grouped), FrameTimes.of, "Reading labels")
     examples: list[Example] = []
     faults: list[str] = []
@@ -95,6 +99,16 @@ def _by_recording(
     return grouped
 
 
+def _refuse_missing(grouped: dict[Recording, list[Row]]) -> None:
+    gone = {x.clip.path: rows[0].origin for x, rows in grouped.items() if not x.clip.path.exists()}
+    faults = [f"{origin}: there is no {path}" for path, origin in gone.items()]
+    if first := next(iter(gone), None):
+        beside = {path.name.lower(): path.name for path in first.parent.glob("*")}
+        near = difflib.get_close_matches(first.name.lower(), beside, n=1)
+        faults[0] += f" (did you mean {beside[near[0]]}?)" if near else ""
+    refuse(faults)
+
+
 def _zone(text: str | None, zones: Mapping[str, Box]) -> tuple[str | None, Box | None]:
     if text is None:
         return None, None
@@ -125,10 +139,25 @@ def _examples(
                 placed.setdefault(example, row.origin)
         except ValueError as error:
             faults.append(f"{row.origin}: {error}")
+    if _in_minutes(timed := [example for example in placed if example.timed], times):
+        faults.append(
+            f"{placed[timed[0]]}: all times of {recording.clip.path.name} lie in its first "
+            f"{max(x.end_s for x in timed):g} s. If 0.14 means minutes and seconds, write 0:14"
+        )
+        return []
     examples = _without_overlaps(sorted(placed.items(), key=lambda x: x[0].start_s), faults)
     if has_spans and examples and not any(row.label == IGNORE for row in rest):
         examples = list(_with_gaps_as_none(examples, times))
     return [example for example in examples if example.label != IGNORE]
+
+
+def _in_minutes(timed: list[Example], times: FrameTimes) -> bool:
+    """Whether the spans are too short for actions, and would still fit in the file as minutes."""
+    return (
+        bool(timed)
+        and median(example.length_s for example in timed) < _LEAST_LIKELY_ACTION_S
+        and 60 * max(example.end_s for example in timed) < times.length_s + 1
+    )
 
 
 def _spans(recording: Recording, row: Row, times: FrameTimes) -> Iterator[Example]:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Unpack, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract import SHIPPED_MODELS
 from polaract.arguments import AnyPath, ArrayOrPath, Boxes, FormatKeywords, checked_boxes
 from polaract.clips.frame import Frame
 from polaract.clips.sampling import sample
@@ -19,7 +18,7 @@ from polaract.library.clips import clip_of, naming_arguments, path_of
 from polaract.pipeline.classify import Frames, classify, frames_for
 from polaract.pipeline.pipeline import Rules
 from polaract.pipeline.zones import Box, cropped
-from polaract.recognizers.bundle import CARD, Card, Precision, read_card
+from polaract.recognizers.bundle import Card, Precision, bundle_at, read_card
 from polaract.recognizers.bundle_writing import drafted
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Stream
@@ -29,8 +28,6 @@ from polaract.schemas import Classification
 
 if TYPE_CHECKING:
     from polaract.library.features import NetworkFeatures
-
-DEMO = "demo"
 
 
 class Model:
@@ -163,6 +160,4 @@ def load_model(bundle: AnyPath, device: Device = "auto", precision: Precision = 
     for name, value, kind in (("device", device, Device), ("precision", precision, Precision)):
         if value not in get_args(kind):
             raise SettingError(f"{name} must be one of {', '.join(get_args(kind))} (got {value!r})")
-    path = path_of(bundle)
-    shipped = bundle == DEMO and not (path / CARD).exists()
-    return Model(SHIPPED_MODELS / DEMO if shipped else path, device, precision)
+    return Model(bundle_at(path_of(bundle)), device, precision)

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer
 
+from polaract import SHIPPED_MODELS
 from polaract.errors import BundleError
 from polaract.event_rules import EventRules
 from polaract.polarization.layouts import SONY_CELL
@@ -17,6 +18,7 @@ from polaract.settings import CellOrder, Positive, WxH, describe
 
 FORMAT_VERSION = 2
 CARD = "model.json"
+DEMO = "demo"
 
 Sampling: TypeAlias = Literal["sliding", "centre", "even"]
 Precision: TypeAlias = Literal["auto", "float32", "float16", "int8"]
@@ -147,6 +149,11 @@ def stamp(bundle: Path) -> Stamp:
 
 def served_files(bundle: Path) -> list[Path]:
     return [bundle / CARD, *sorted(bundle.glob("[!.]*.onnx"))]
+
+
+def bundle_at(path: Path) -> Path:
+    """`demo` is the shipped bundle, unless there is one of that name here."""
+    return SHIPPED_MODELS / DEMO if path == Path(DEMO) and not (path / CARD).exists() else path
 
 
 def find_bundles(folder: Path) -> dict[str, Path]:

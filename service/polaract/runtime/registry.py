@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from polaract import SHIPPED_MODELS
 from polaract.config import Config
 from polaract.errors import DeviceError, SettingError
-from polaract.recognizers.bundle import Stamp, find_bundles, stamp
+from polaract.recognizers.bundle import DEMO, Stamp, find_bundles, stamp
 from polaract.recognizers.bundle_writing import remove_abandoned_drafts
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Recognizer
@@ -37,7 +37,7 @@ class ModelRegistry:
     def check(self, config: Config) -> None:
         """Loads what is there now, and raises if a model that the cameras name isn't among it."""
         named = config.named_models()
-        self._offers_demo |= "demo" in named.values()
+        self._offers_demo |= DEMO in named.values()
         self._seen = self._stamps()
         self.refresh()
         for key, name in named.items():
@@ -106,11 +106,11 @@ class ModelRegistry:
 
     def _stamps(self) -> dict[str, Stamp]:
         """A loaded bundle isn't gone while its folder is there, even without a model.json."""
-        names = {*find_bundles(self._config.models), *["demo"] * self._offers_demo}
+        names = {*find_bundles(self._config.models), *[DEMO] * self._offers_demo}
         names |= {name for name in self.models if self.place_of(name).is_dir()}
         return {name: stamp(self.place_of(name)) for name in names}
 
     def place_of(self, name: str) -> Path:
         """`demo` is the shipped one, unless the folder has its own."""
         own = self._config.models / name
-        return SHIPPED_MODELS / name if name == "demo" and not own.exists() else own
+        return SHIPPED_MODELS / name if name == DEMO and not own.exists() else own

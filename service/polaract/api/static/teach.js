@@ -18,7 +18,8 @@ const usersOf = (name) => service.state.cameras
 export async function teachView(signal) {
   const { labels, recordings, manifest } = await getRecordings(signal);
   const { cameras, models, teaching } = service.state;
-  const first = teaching?.model ?? models.find(({ kind }) => kind === "taught")?.name ?? "mine";
+  const taught = models.filter(({ kind }) => kind === "taught").map(({ name }) => name);
+  const first = teaching?.model ?? taught.find((name) => usersOf(name).length) ?? taught[0] ?? "mine";
   const name = h("input", { value: first, maxLength: 40, required: true });
   const mirror = checkbox("A mirror image shows the same action", localStorage.getItem("polaract.mirror") === "true");
   const recorded = new Set(recordings.map(({ source }) => source?.split(" / ")[0]));

@@ -105,8 +105,8 @@ def _expectation(findings: Findings) -> Iterator[str]:
     what = "new people or scenes" if len(subjects - {None}) > 1 else "more footage like this"
     right = sum(each.right for each in rows)
     yield (
-        f"Expect about {right / len(rows):.0%} of actions to be named right on {what}: "
-        f"so were {right} of {len(rows)} held-out examples."
+        f"Expect about {right / len(rows):.0%} of actions to be named right on {what}. "
+        f"Of {len(rows)} held-out examples, {right} were."
     )
     taught = {example.label for example in findings.taught if example.kind != "between"}
     if untested := sorted(taught - {each.example.label for each in rows}):
@@ -134,7 +134,9 @@ def _network(findings: Findings) -> Iterator[str]:
     if len(_rows(findings.judged)) < ENOUGH_EXAMPLES:
         return
     yield f"At its frame rate, the descriptors alone named {_accuracy(network.without):.0%} right."
-    if network.too_slow:
+    if _accuracy(network.without) >= _accuracy(findings.judged):
+        yield f"{network.name} showed no gain, so teach without it: that model is cheaper too."
+    elif network.too_slow:
         yield f"{network.name} has a low frame rate for these actions: also try without it."
     if seen := network.seen:
         more = [f"{len(seen) - _MOST_NAMED} more"] if len(seen) > _MOST_NAMED else []
