@@ -5,6 +5,7 @@ python benchmarks/training.py [--frames 35]
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,9 +28,10 @@ def network_of(*settings):
     return network
 
 
-def plain(network, windows):
+def plain(network, windows, mixed):
     seen = [network.see(x)[0].contiguous(memory_format=torch.channels_last_3d) for x in windows]
-    return network.features([torch.cat(seen)])
+    with torch.autocast("cpu", torch.bfloat16, mixed):
+        return network.features([torch.cat(seen)]).float()
 
 
 def step_s(network, features_of, window, runs=3):
@@ -50,7 +52,15 @@ if __name__ == "__main__":
     frames = parser.parse_args().frames
     torch.set_num_threads(1)
     window = np.random.default_rng(0).random((frames, 85, 102, 4), np.float32)
-    before_s = step_s(network_of(f"frames={frames}", *FIRST_RECIPE), plain, window)
+    precisions = {"float32": False}
+    if torch.cpu._is_avx512_bf16_supported():
+        precisions["bfloat16"] = True
+
+    def times_s(features_of, *settings):
+        network = network_of(f"frames={frames}", *settings)
+        return [step_s(network, partial(features_of, mixed=x), window) for x in precisions.values()]
+
+    before = times_s(plain, *FIRST_RECIPE)
     fitting._keep_freed_memory()
-    after_s = step_s(network_of(f"frames={frames}"), fitting._features, window)
-    print(f"plain {before_s:.2f} s, ours {after_s:.2f} s: {before_s / after_s:.2f} times as fast")
+    for name, a, b in zip(precisions, before, times_s(fitting._features), strict=True):
+        print(f"{name}: plain {a:.2f} s, ours {b:.2f} s: {a / b:.2f} times as fast")
