@@ -3,6 +3,7 @@ VENV ?= .venv
 RUNTIME ?= cpu
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+TRAIN_DEMO := $(BIN)/polaract-exporter train stpnet --set size=408x341 --set epochs=16
 
 .PHONY: demo test image-test rig lint install install-dev pretrained demo-model
 
@@ -35,13 +36,17 @@ install-dev: $(VENV)/.dev
 pretrained: install-dev
 	$(BIN)/polaract-exporter fetch
 
-demo-model: install-dev
-	test -e build/scenes/manifest.csv || { rm -rf build/scenes; \
-	  $(BIN)/polaract-exporter simulate --out build/scenes --clips 100 --size 204x170 --seed 0; }
-	$(BIN)/polaract-exporter train stpnet --data build/scenes --out models/demo \
-	  --set size=408x341 --set epochs=16 --set keep=0.99 \
+# Two rounds, each on scenes of its own. It takes about 70 minutes of one core.
+demo-model: build/scenes0/manifest.csv build/scenes2/manifest.csv
+	$(TRAIN_DEMO) --data build/scenes0 --out build/first
+	$(TRAIN_DEMO) --data build/scenes2 --out models/demo --from build/first \
+	  --set learning_rate=0.002 --set keep=0.99 \
 	  --set "description=It knows only the simulated table scene, and no real camera's."
 	$(BIN)/python benchmarks/events.py models/demo --fit
+
+build/scenes%/manifest.csv: | install-dev
+	rm -rf $(@D)
+	$(BIN)/polaract-exporter simulate --out $(@D) --clips 100 --size 204x170 --seed $*
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
