@@ -123,3 +123,9 @@ def test_the_default_limits_admit_a_minute_of_a_whole_sensor_at_16_bits():
     limits.check_picture(2448, 2048, 2448 * 2048 * 2)
     limits.check_length(60 * 24, 60)
     assert 60 * 24 * 2048 * 2448 * 2 < LimitsConfig().upload_bytes == limits.unpacked_bytes
+
+
+def test_large_frames_leave_nothing_on_the_disk(server):
+    clip = np.random.default_rng(0).integers(256, size=(12, 1000, 1200), dtype=np.uint8)
+    assert server.http.post(URL, content=npy(clip)).status_code == 200
+    assert not spooled(server)

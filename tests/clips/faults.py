@@ -92,6 +92,7 @@ FAULTS = {
     ),
     "npy of huge frames": (lambda _: header((35, 90000, 90000)), "limit of 25000000 pixels"),
     "NaN": (lambda _: npy(with_nan(np.nan)), "not finite"),
+    "NaN in large frames": (lambda _: npy(np.full((3, 4, 400, 400), np.nan, "f4")), "not finite"),
     "infinity in an npz": (lambda _: archive({"x.npy": npy(with_nan(np.inf))}), "not finite"),
     "NaN in a tiff": (lambda _: stack(with_nan(np.nan)), "not finite"),
     "npz of two clips": (lambda _: archive({"a.npy": npy(CLIP), "b.npy": npy(CLIP)}), "of its own"),

@@ -116,7 +116,7 @@ def test_a_folder_that_is_no_bundle_is_never_replaced(data_set):
 def test_every_unreadable_file_is_named_before_training(data_set, tmp_path):
     data = shutil.copytree(data_set, tmp_path / "data")
     (data / "left/1.npy").write_text("broken")
-    (data / "right/2.npy").unlink()
+    (data / "right/2.npy").write_bytes(b"")
     with pytest.raises(ClipError, match=r"(?s)2 of 18.*left/1\.npy.*right/2\.npy"):
         quickly(data, tmp_path / "out")
 

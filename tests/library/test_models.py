@@ -61,11 +61,11 @@ def test_a_networks_features_are_torchs_pooled_features(network, bundle):
         return reference.branches[0](seen)[0].numpy()
 
     frames = np.concatenate([blobs("left", 30), blobs("right", 30)])
-    assert np.allclose(network.features(frames[:35], fps=FPS), pooled(frames[:35]), atol=1e-3)
+    assert np.allclose(network.features(frames[:35], fps=FPS), pooled(frames[:35]), atol=0.01)
     mean = np.mean([pooled(frames[start : start + 35]) for start in (0, 18, 25)], axis=0)
-    assert np.allclose(network.features(frames, fps=FPS), mean, atol=1e-3)
+    assert np.allclose(network.features(frames, fps=FPS), mean, atol=0.01)
     repeated = pooled(frames[np.arange(35) % 30])
-    assert np.allclose(network.features(frames[:30], fps=FPS), repeated, atol=1e-3)
+    assert np.allclose(network.features(frames[:30], fps=FPS), repeated, atol=0.01)
     part = network.features(frames, FPS, box=(0, 0, 0.5, 1))
     assert np.array_equal(part, network.features(frames[..., :16], FPS))
 

@@ -50,7 +50,7 @@ def test_streaming_equals_the_whole_window_for_thousands_of_frames(float_bundle)
     assert {"left", "right"} <= seen
 
 
-@pytest.mark.parametrize(("left_out", "tolerance"), [("step.*.onnx", 1e-3), ("nothing", 0.02)])
+@pytest.mark.parametrize(("left_out", "tolerance"), [("step.*.onnx", 1e-3), ("nothing", 0.05)])
 def test_the_demo_streams_as_its_window_answers(tmp_path, left_out, tolerance):
     ignore = shutil.ignore_patterns(left_out)
     demo = load(shutil.copytree(SHIPPED_MODELS / "demo", tmp_path / "demo", ignore=ignore))

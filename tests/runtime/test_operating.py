@@ -35,7 +35,7 @@ def test_events_are_paged_filtered_resumed_replayed_and_corrected(tmp_path, mode
         def listed(**query):
             return server.http.get("/v1/events", params=query).json()
 
-        eventually(lambda: len(listed()["events"]) >= 3)
+        eventually(lambda: sum(bool(event["end"]) for event in listed()["events"]) >= 3)
         first, second = listed(before=3)["events"][::-1]
         assert [(e["label"], e["reason"]) for e in (first, second)] == [
             ("left", "the action ended"),

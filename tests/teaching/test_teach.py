@@ -44,7 +44,7 @@ def test_five_clips_teach_an_action(taught_bundle, taught):
     assert evaluate(taught_bundle, clips(["left", "right", "up"], 2, 100)).summary()["top1"] == 1
     assert taught.card.labels == ["left", "right", "up", "none", "unknown"]
     assert {path.suffix for path in taught_bundle.iterdir()} == {".onnx", ".json"}
-    assert "15 of 15 held-out examples" in said(taught.card)
+    assert "Of 15 held-out examples, 15 were" in said(taught.card)
     assert not taught.card.results["report"]["doubtful"]
 
 

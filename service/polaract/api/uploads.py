@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import tempfile
+import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from inspect import Signature
@@ -76,6 +77,9 @@ class Spool:
             self._uploads.append(upload := Upload(file, declared_bytes))
             try:
                 yield upload
+            except Exception as error:
+                _drop_locals(error)
+                raise
             finally:
                 self._uploads.remove(upload)
 
@@ -133,6 +137,13 @@ class Spool:
         spare = shutil.disk_usage(tempfile.gettempdir()).free - promised - RESERVE_BYTES
         if wanted_bytes > spare:
             raise LimitError("the upload is too large for the free space on the service's disk")
+
+
+def _drop_locals(error: BaseException | None) -> None:
+    """Else a traceback's mapped frames would keep the file on the disk until garbage collection."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 async def _in_blocks(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

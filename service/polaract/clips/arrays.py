@@ -4,7 +4,7 @@ import io
 import math
 import mmap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import IO, Any
 
@@ -143,6 +143,8 @@ def open_npy(file: IO[bytes], size_bytes: int) -> Array:
         return values.reshape((*shape[:slowest], -1, *shape[slowest + 1 :]), order=order)
 
     whole = cache(lambda: run(0, shape[slowest]))
+    chunks = tuple(1 if axis == slowest else side for axis, side in enumerate(shape))
+    array = Array(shape, dtype, lambda _, start, stop: run(start, stop), chunks)
 
     def read(axis: int, start: int, stop: int) -> NDArray[Any]:
         _check_npy_length(array, size_bytes - offset)
@@ -155,9 +157,7 @@ def open_npy(file: IO[bytes], size_bytes: int) -> Array:
         array.check_fits_in_memory()
         return sliced(whole(), axis, start, stop)
 
-    chunks = tuple(1 if axis == slowest else side for axis, side in enumerate(shape))
-    array = Array(shape, dtype, read, chunks)
-    return array
+    return replace(array, read=read)  # No cycle, which would keep the file mapped after its use.
 
 
 def _check_npy_length(array: Array, data_bytes: int) -> None:

@@ -1,5 +1,6 @@
 """Reading a data set: a folder of `<label>/<clip>`, a file of labels, or HumanAct12."""
 
+import difflib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -17,7 +18,7 @@ from polaract.clips.reader import OPTIONS, Clip
 from polaract.errors import SettingError
 from polaract.learning.examples import Example
 from polaract.learning.label_files import read_rows
-from polaract.learning.manifest import Cells, Row, checked_rows
+from polaract.learning.manifest import Cells, Row, checked_rows, refuse
 from polaract.learning.marks import SUFFIX, clip_of_notes, clips_in, label_of, read_notes
 from polaract.learning.spans import examples_of
 from polaract.pipeline.zones import Box
@@ -54,9 +55,20 @@ def read_examples(
     if (data / "polarization_images").is_dir() and not find_manifest(data):
         like = replace(like, fallback_fps=like.fallback_fps or PHSPD_FPS)
     rows = read_rows(data) if data.is_file() else data_rows(like)
+    _refuse_missing(like.path, rows)
     if not (examples := examples_of(rows, like, zones)):
         raise SettingError(f"{data} has no labelled clips; expected <label>/<clip>, or a manifest")
     return examples
+
+
+def _refuse_missing(root: Path, rows: list[Row]) -> None:
+    origins = {root / row.path.replace("\\", "/"): row.origin for row in rows}
+    if gone := [path for path in origins if not path.exists()]:
+        faults = [f"{origins[path]}: there is no {path}" for path in gone]
+        beside = {path.name.lower(): path.name for path in gone[0].parent.glob("*")}
+        if near := difflib.get_close_matches(gone[0].name.lower(), beside, n=1):
+            faults[0] += f" (did you mean {beside[near[0]]}?)"
+        refuse(faults)
 
 
 def find_manifest(folder: Path) -> Path | None:

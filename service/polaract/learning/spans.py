@@ -1,6 +1,5 @@
 """From rows of labels to examples: spans are checked against their files, and gaps are `none`."""
 
-import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -57,7 +56,6 @@ def examples_of(
     A row with the label `ignore` and no times says that its file is only partly labelled.
     """
     grouped = _by_recording(_one_spelling(rows), like, zones or {})
-    _refuse_missing(grouped)
     times = for_each((recording.clip for recording in grouped), FrameTimes.of, "Reading labels")
     examples: list[Example] = []
     faults: list[str] = []
@@ -97,16 +95,6 @@ def _by_recording(
             )
     refuse(faults)
     return grouped
-
-
-def _refuse_missing(grouped: dict[Recording, list[Row]]) -> None:
-    gone = {x.clip.path: rows[0].origin for x, rows in grouped.items() if not x.clip.path.exists()}
-    faults = [f"{origin}: there is no {path}" for path, origin in gone.items()]
-    if first := next(iter(gone), None):
-        beside = {path.name.lower(): path.name for path in first.parent.glob("*")}
-        near = difflib.get_close_matches(first.name.lower(), beside, n=1)
-        faults[0] += f" (did you mean {beside[near[0]]}?)" if near else ""
-    refuse(faults)
 
 
 def _zone(text: str | None, zones: Mapping[str, Box]) -> tuple[str | None, Box | None]:
