@@ -46,6 +46,7 @@ def service(folder, fps):
         "8 cameras, float32": ("float", "small.npy", fps, 8),
         "8 cameras, still": ("served", "still.npy", fps, 8),
         "8 cameras of 2448x2048": ("served", "large.npy", fps, 8),
+        "48 cameras of 2448x2048": ("served", "large.npy", fps, 48),
         "64 cameras of 2448x2048": ("served", "large.npy", fps, 64),
     }
     loads = {name: under_load(folder, *trial) for name, trial in trials.items()}

@@ -2,7 +2,7 @@ from matplotlib.figure import Figure
 
 
 def draw(costs, path):
-    figure = Figure((8, 4.2), layout="constrained")
+    figure = Figure((8, 4.6), layout="constrained")
     axes = figure.subplots()
     colours = {"window": "#9aa3ad", "alone": "#8fc1e8", "service": "#1f6fb2"}
     bars = axes.barh(

@@ -41,10 +41,14 @@ def predictions(bundle, frames):
     }
     for precision in ("float32", "int8"):
         model = load(bundle, "cpu", precision=precision)
-        stream = model.stream()
-        small = model.card.reduction(np.moveaxis(frames[0], 0, 2), Layout.ANGLES)
-        jobs[f"The step alone, {precision}"] = partial(stream.update, small)
+        small = [model.card.reduction(np.moveaxis(x, 0, 2), Layout.ANGLES) for x in frames]
+        jobs[f"The step alone, {precision}"] = partial(_step, model.stream(), cycle(small))
     return costs(jobs)
+
+
+def _step(stream, frames):
+    """The frames must change, or the model would rest."""
+    stream.update(next(frames))
 
 
 @torch.no_grad()

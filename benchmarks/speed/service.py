@@ -42,8 +42,9 @@ def under_load(folder, model, clip, fps, count, seconds=20):
         def reports():
             return server.http.get("/v1/cameras").json()["cameras"]
 
-        # Past the first window, and the padding before it.
-        eventually(lambda: all(r["frames"] > 60 for r in reports()) or time.sleep(1), 300)
+        # Past the first window, the padding before it, and the stalls as many workers start.
+        settled = 60 + 2 * count
+        eventually(lambda: all(r["frames"] > settled for r in reports()) or time.sleep(1), 300)
         service = psutil.Process(server.process.pid)
         processes = [service, *service.children()]
         skipped, seen, costs_ms = sum(r["windows_skipped"] for r in reports()), [], []
