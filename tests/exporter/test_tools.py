@@ -37,6 +37,8 @@ def test_grad_cam_is_hottest_where_and_when_the_scene_moves(action):
     change = cv2.blur(np.ptp(around, axis=0).mean(2), (31, 31))
     assert found.label == action
     assert change[y, x] > np.quantile(change, 0.85)
+    # No stripes: the map's next rows, 16 pixels off, are warm too.
+    assert found.heat[time, max(y - 16, 0) : y + 17, x].min() > 0.2
 
 
 def test_explain_draws_a_sheet_of_frames(bundle, tmp_path):

@@ -72,7 +72,8 @@ def explain(
     logits = network.logits(features := torch.cat(pooled, 1))[0]
     target = int(logits.argmax()) if label is None else card.labels.index(label)
     gradients = torch.autograd.grad(logits[target] - logits.mean(), maps)
-    cam = torch.stack([_weighted(x, g) for x, g in zip(maps, gradients, strict=True)]).sum(0).relu()
+    cam = torch.stack([_weighted(x, g) for x, g in zip(maps, gradients, strict=True)]).sum(0)
+    cam = _smoothed(cam).relu()
 
     if card.streams:  # Unpadded in time, so each map belongs to the middle of what it saw.
         lost = card.frames - cam.shape[2]
@@ -87,3 +88,9 @@ def explain(
 def _weighted(maps: Tensor, gradients: Tensor) -> Tensor:
     """Place by place. Just before average pooling that is Grad-CAM's own weighting by channel."""
     return (gradients * maps).sum(1, keepdim=True)
+
+
+def _smoothed(cam: Tensor) -> Tensor:
+    """A later layer's stride gives every other row and column more gradient, which would show."""
+    taps = torch.tensor([0.25, 0.5, 0.25])
+    return functional.conv3d(cam, torch.outer(taps, taps)[None, None, None], padding=(0, 1, 1))
