@@ -108,16 +108,15 @@ def test_the_evidence_lies_where_and_when_the_square_moves(taught_bundle, taught
         assert (6 * column + 3, 6 * row + 3) == pytest.approx(square, abs=16)
 
 
-def test_a_wrong_label_is_named_and_only_new_examples_are_described(
-    taught_bundle, tmp_path, monkeypatch
-):
+def test_a_wrong_label_is_named_and_only_new_examples_are_described(tmp_path, monkeypatch):
+    teach(known := clips(["left", "right", "up"], 5), tmp_path / "model")
     written, write = [], footage.FootageCache._write
     monkeypatch.setattr(
         footage.FootageCache, "_write", lambda *given: written.append(write(*given))
     )
     wrong = replace(clips(["up"], 1, 300)[0], label="left")
     shares = []
-    examples = [*clips(["left", "right", "up"], 5), wrong]
+    examples = [*known, wrong]
     card = teach(examples, tmp_path / "model", progress=lambda _, share: shares.append(share))
     [doubt] = card.results["report"]["doubtful"]
     assert (doubt["path"], doubt["given"], doubt["suggested"]) == (
