@@ -79,6 +79,27 @@ def test_reading_ahead_gives_the_same_frames_and_faults(name, codec, pix_fmt, tm
     assert outcome(True) == outcome(False)
 
 
+@pytest.mark.parametrize("number", [0, 3, 5])
+def test_one_wrong_bit_in_a_recording_is_found(number, tmp_path):
+    path, frames = tmp_path / "take.mkv", CLIP[:6]
+    recording.write_recording(path, zip(np.arange(6) / FPS, frames, strict=True), FPS)
+    whole = path.read_bytes()
+    with av.open(path) as container:
+        packet = bytes(list(container.demux())[number])
+    for place in np.random.default_rng(number).integers(len(packet), size=10):
+        damaged = bytearray(whole)
+        damaged[whole.index(packet) + place] ^= 1 << place % 8
+        path.write_bytes(damaged)
+        with pytest.raises(ClipError, match=f"damaged at frame {number}"):
+            read(path)
+
+
+@pytest.mark.parametrize("options", [{"level": "1"}, {"level": "3", "slicecrc": "0"}])
+def test_ffv1_without_checksums_is_read(options, tmp_path):
+    path = write_video(tmp_path / "a.mkv", CLIP[:6, 0], **options)
+    assert np.array_equal(read(path, "intensity")[:, 0], CLIP[:6, 0])
+
+
 @pytest.mark.parametrize(("kind", "length"), [("model", 20), ("taught", 35)])
 def test_a_short_clip_is_read_once(kind, length, request, tmp_path, monkeypatch):
     def frames():

@@ -13,7 +13,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from polaract.clips import formats
+from polaract.clips import ffv1, formats
 from polaract.clips.frame import Hints, Stored, once
 from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
 from polaract.clips.pictures import Converter, decoder_options, is_lossy, is_yuv, read_picture
@@ -75,6 +75,8 @@ def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored
         if _shows_loss_in_frames(stream):
             stream.codec_context.options |= {"export_side_data": "venc_params"}
         packets = _packets(container, stream, demuxer, hints.limits)
+        if stream.codec_context.name == "ffv1":
+            packets = ffv1.checked(packets)
         head = list(islice(packets, 1))
         frames = _decoded(chain(head, packets), stream)
         if (first := next(frames, None)) is None:
