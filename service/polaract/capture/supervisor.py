@@ -12,7 +12,7 @@ from time import monotonic
 from types import SimpleNamespace
 from typing import Protocol
 
-from polaract.capture.protocol import FrameReport, Response, WorkerExit
+from polaract.capture.protocol import FrameReport, Report, Response, WorkerExit
 from polaract.capture.worker import work
 from polaract.capture.worker_client import WorkerClient
 from polaract.config import Source
@@ -81,20 +81,26 @@ class Supervisor:
                         return WorkerExit(f"the camera or its driver has hung for {silent_s:.0f} s")
                     continue
                 patience_s, silent_s = HUNG_S, 0.0
-                match report := pipe.recv():
-                    case FrameReport():
-                        self._frames += 1
-                        self._listener.on_frame(report)
-                    case Heartbeat():
-                        self._listener.on_heartbeat(report)
-                    case Response():
-                        self._client.on_response(report)
-                    case WorkerExit():
-                        return report
+                if ending := self._pass_on(pipe.recv()):
+                    return ending
         process.join(HEARTBEAT_S)
         return WorkerExit(
             f"its worker ended unexpectedly, {_how(process.exitcode)}", by_signal=True
         )
+
+    def _pass_on(self, reports: list[Report]) -> WorkerExit | None:
+        for report in reports:
+            match report:
+                case FrameReport():
+                    self._frames += 1
+                    self._listener.on_frame(report)
+                case Heartbeat():
+                    self._listener.on_heartbeat(report)
+                case Response():
+                    self._client.on_response(report)
+                case WorkerExit():
+                    return report
+        return None
 
     def _on_exit(self, ending: WorkerExit) -> None:
         if ending.by_signal:  # systemd signals the workers too, a moment before we stop.

@@ -16,7 +16,14 @@ from typing import TYPE_CHECKING
 
 import cv2
 
-from polaract.capture.protocol import Configure, FrameReport, Output, PickedFrame, WorkerExit
+from polaract.capture.protocol import (
+    Configure,
+    FrameReport,
+    Output,
+    PickedFrame,
+    Report,
+    WorkerExit,
+)
 from polaract.capture.requests import WorkerRequests, recorded_planes
 from polaract.capture.ring import Ring
 from polaract.clips.frame import Frame
@@ -31,6 +38,7 @@ if TYPE_CHECKING:
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SATURATION_EVERY_S = 2.0
+_PAUSED_INTERVAL_S = 0.5
 _ONLY_CHECKING: dict[str | None, Region] = {None: Region(None, fps=2)}
 
 
@@ -47,7 +55,13 @@ class RingWriter:
         regions: dict[str | None, Region] = {key: out.region for key, (out, _) in outputs.items()}
         self._picker.set_regions(regions or _ONLY_CHECKING)
 
+    @property
+    def paused(self) -> bool:
+        """Whether all zones are waiting for their turn on an overloaded machine."""
+        return bool(self._outputs) and all(ring.paused for _, ring in self._outputs.values())
+
     def update(self, frame: Frame) -> FrameReport:
+        self._picker.check.interval_s = _PAUSED_INTERVAL_S if self.paused else 0
         now_s, before_s = time.monotonic(), self._received_s
         self._received_s, picked = now_s, self._picker.update(frame)
         items: list[tuple[str, PickedFrame | Gap]] = []
@@ -80,6 +94,8 @@ class Worker:
         self._pipe, self._writer, self._requests = pipe, RingWriter(), WorkerRequests()
         self._settings = CaptureSettings(fps=1)
         self._stopping = False
+        self._unsent: list[Report] = []
+        self._sent_s = 0.0
         # Only a flag: an exception could strike while a message is sent or the camera is closed.
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
 
@@ -91,9 +107,8 @@ class Worker:
                     ending = self._relay(feed)
             except PolaractError as error:
                 ending = WorkerExit(str(error))
-            for response in self._requests.responses():
-                self._pipe.send(response)
-            self._pipe.send(ending)  # First, because closing a dead camera takes ten seconds.
+            # First, because closing a dead camera takes ten seconds.
+            self._send(*self._requests.responses(), ending)
 
     def _relay(self, feed: Feed) -> WorkerExit:
         incoming = select.poll()  # Ten times as fast as the pipe's own `poll`.
@@ -106,14 +121,21 @@ class Worker:
             while incoming.poll(0):
                 self._receive()
             if isinstance(item, Heartbeat):
-                self._pipe.send(item)
+                self._send(item)
                 self._requests.update(None)
             else:
-                self._pipe.send(self._writer.update(item))
+                self._send(self._writer.update(item), urgent=not self._writer.paused)
                 self._requests.update(item)
             for response in self._requests.responses():
-                self._pipe.send(response)
+                self._send(response)
         return WorkerExit("the clip has ended", final=True)
+
+    def _send(self, *reports: Report, urgent: bool = True) -> None:
+        """A paused camera's reports go together, since each message wakes two threads."""
+        self._unsent += reports
+        if urgent or time.monotonic() > self._sent_s + _PAUSED_INTERVAL_S:
+            self._pipe.send(self._unsent)
+            self._unsent, self._sent_s = [], time.monotonic()
 
     def _receive(self) -> None:
         if not isinstance(message := self._pipe.recv(), Configure):

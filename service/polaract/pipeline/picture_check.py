@@ -41,6 +41,7 @@ class Fault(Enum):
 class PictureCheck:
     def __init__(self) -> None:
         self.fault: Fault | None = None
+        self.interval_s = 0.0  # The least time between two frames that it looks at.
         self._samples: NDArray[Any] = np.zeros((0, 0))
         self._thumbnail: NDArray[Any] = self._samples
         self._time_s = self._changed_s = self._jolted_s = -math.inf
@@ -51,7 +52,7 @@ class PictureCheck:
 
     def update(self, frame: Frame) -> Fault | None:
         """Returns what is wrong with the picture, if anything. It looks at each frame once."""
-        if frame.time_s > self._time_s:
+        if frame.time_s > self._time_s + self.interval_s:
             self.fault = self._examine(frame)
         return self.fault
 

@@ -9,11 +9,12 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from statistics import fmean
 
 # A turn starts with a window of warming up, so a short one would be mostly waste.
 TURN_WINDOWS, SHORTEST_TURN_S = 10, 12.0
 
-_CALM_S, _LATE_S = 0.1, 0.35
+_CALM_S, _LATE_S, _VERY_LATE_S = 0.1, 0.35, 0.5
 _PATIENCE_S = 0.25  # One stall, from which a zone catches up, is no overload.
 _CHANGE_EVERY_S, _SETTLING_S = 0.1, 1.0
 _SILENT_S = 5.0  # A zone that hasn't asked for so long has lost its camera.
@@ -68,14 +69,18 @@ class LoadShedder:
     def _shed(self, now_s: float) -> None:
         """Pauses a fifth of the running zones: those whose turn is over, and then the newest.
 
-        The newest go to the front of the queue.
+        The newest go to the front of the queue. The rest get a second to catch up, unless they are
+        very late, since each pause wastes a warm-up.
         """
         if now_s - self._shed_s < _CHANGE_EVERY_S:
             return
         self._forget_silent(now_s)
         if now_s - self._shed_s > _SETTLING_S:
-            again = now_s - self._shed_s < self._turn_s  # Once may have been a stall.
+            # Once may have been a stall.
+            again = self._waiting or now_s - self._shed_s < self._turn_s
             self._room = int(0.95 * (len(self._running) - 0.5)) if again else math.inf
+        elif fmean(turn.lag_s for turn in self._running.values()) < _VERY_LATE_S:
+            return
         self._shed_s, self._next_look_s = now_s, now_s + _SETTLING_S
         for _ in range(math.ceil((len(self._running) - 1) / 5)):
             if not self._end_a_turn(now_s):
@@ -99,8 +104,9 @@ class LoadShedder:
         elif now_s > self._next_look_s:
             self._next_look_s = now_s + _CHANGE_EVERY_S
             self._forget_silent(now_s)
-            # Each zone too many ends in lost warm-ups, so more are tried only slowly.
-            room = max(self._room, 1) + (now_s - self._shed_s) / (self._turn_s / 3)
+            # Each zone too many ends in lost warm-ups, so more are tried slowly at first. Then
+            # ever faster, since whatever slowed the machine may have ended.
+            room = max(self._room, 1) + ((now_s - self._shed_s) / (self._turn_s / 3)) ** 3
             calm = all(turn.lag_s < _CALM_S for turn in self._running.values())
             if calm and len(self._running) + 1 <= room:
                 self._admit(now_s)
