@@ -83,6 +83,13 @@ def top1(found):
     return f"{right / len(found):.3f} ({right} of {len(found)}, {unknown} unknown)"
 
 
+def draw(examples, count, rng):
+    """At most so many of each label."""
+    shuffled = [examples[index] for index in rng.permutation(len(examples))]
+    labels = sorted({example.label for example in examples})
+    return [e for label in labels for e in [e for e in shuffled if e.label == label][:count]]
+
+
 def measure(folder):
     examples = read_examples(folder)
     labels = sorted({example.label for example in examples})
@@ -111,11 +118,9 @@ def measure(folder):
         print(folder.name, f"{how}:", top1(found), flush=True)
 
     found, rng = [], np.random.default_rng(0)
-    for draw in range(DRAWS):
-        training, test = splits[draw % len(splits)]
-        shuffled = [training[index] for index in rng.permutation(len(training))]
-        five = [e for label in labels for e in [e for e in shuffled if e.label == label][:5]]
-        found += answers(taught(five, mirror=True), test)
+    for number in range(DRAWS):
+        training, test = splits[number % len(splits)]
+        found += answers(taught(draw(training, 5, rng), mirror=True), test)
     print(folder.name, "from five:", top1(found), flush=True)
 
     kept, strange = [], []
