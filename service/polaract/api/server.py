@@ -15,6 +15,7 @@ from polaract.api.access import required_token
 from polaract.api.app import create_app
 from polaract.config import Config
 from polaract.errors import SettingError
+from polaract.heap import share_one_heap
 from polaract.runtime.service import Service
 from polaract.schemas import Message
 
@@ -41,6 +42,7 @@ def serve(
 ) -> None:
     inherited = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
     cv2.setNumThreads(1)
+    share_one_heap()
     token, host, port = required_token(config), config.host, config.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

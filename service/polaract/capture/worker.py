@@ -28,6 +28,7 @@ from polaract.capture.requests import WorkerRequests, recorded_planes
 from polaract.capture.ring import Ring
 from polaract.clips.frame import Frame
 from polaract.errors import PolaractError
+from polaract.heap import keep_freed_memory
 from polaract.pipeline.zones import FramePicker, Gap, Region
 from polaract.sources.opening import open_feed
 from polaract.sources.source import CaptureSettings, Feed, Heartbeat
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from polaract.config import Source
 
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _SATURATION_EVERY_S = 2.0
 _PAUSED_INTERVAL_S = 0.5
 _ONLY_CHECKING: dict[str | None, Region] = {None: Region(None, fps=2)}
@@ -156,12 +156,6 @@ def work(source: Source, pipe: Connection) -> None:
     cv2.setNumThreads(1)
     with suppress(ConnectionError, EOFError):
         Worker(pipe).run(source)
-
-
-def keep_freed_memory() -> None:
-    """Keeps each frame's buffers for the next, or the kernel would map them anew page by page."""
-    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-        ctypes.CDLL(None).mallopt(option, 32 * 2**20)
 
 
 def _die_with_parent() -> None:

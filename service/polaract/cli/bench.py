@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 from pydantic import BaseModel
 
-from polaract.capture.worker import keep_freed_memory
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.config import SimulatedSource
+from polaract.heap import keep_freed_memory
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced, Reduction, Size
 from polaract.recognizers.loading import load

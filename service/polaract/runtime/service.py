@@ -1,6 +1,5 @@
 """Everything that runs: the models, the cameras, the events, and those who listen to them."""
 
-import ctypes
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any
 from polaract.config import CameraConfig, Config, ZoneConfig
 from polaract.delivery.receivers import Delivery, receivers_of
 from polaract.errors import BusyError, SettingError, in_words
+from polaract.heap import give_back_freed_memory
 from polaract.polarization.layouts import Layout
 from polaract.runtime.camera import Camera, Shared
 from polaract.runtime.load_shedder import LoadShedder
@@ -201,8 +201,7 @@ class Service:
         self.recordings.empty_trash()
         self.registry.tidy()
         self.events.forget_old_updates()
-        # Gives freed memory back to the system. Each thread's heap would keep it.
-        ctypes.CDLL(None).malloc_trim(0)
+        give_back_freed_memory()
 
     def _publish(self, message: Message) -> None:
         for listener in self.listeners:

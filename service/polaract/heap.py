@@ -1,0 +1,21 @@
+"""Telling glibc's allocator when to keep freed memory, and when to give it back."""
+
+import ctypes
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_libc = ctypes.CDLL(None)
+
+
+def keep_freed_memory() -> None:
+    """Keeps each frame's buffers for the next, or the kernel would map them anew page by page."""
+    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        _libc.mallopt(option, 32 * 2**20)
+
+
+def share_one_heap() -> None:
+    """For threads that start later. A heap of their own would keep up to 64 MB for good."""
+    _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def give_back_freed_memory() -> None:
+    _libc.malloc_trim(0)
