@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.teaching_clips import FOLDS, draw
+from benchmarks.teaching_clips import FOLDS, draw, training_and_test
 from polaract.learning.datasets import read_examples
 from polaract.learning.evaluation import evaluate
 from polaract.learning.teaching import TeachOptions, teach
@@ -47,10 +47,8 @@ def clips_right(kind, folder, training, test, seed):
 
 if __name__ == "__main__":
     folder, count = Path(sys.argv[1]) / sys.argv[2], int(sys.argv[3])
-    examples, unseen = read_examples(folder, Layout.INTENSITY), FOLDS[folder.name][-1].split()
-    others, test = (
-        [e for e in examples if (e.subject in unseen) == held] for held in (False, True)
-    )
+    examples = read_examples(folder, Layout.INTENSITY)
+    others, test = training_and_test(examples, FOLDS[folder.name][-1])
     for kind in sys.argv[4:] or SETTINGS:
         right = [
             clips_right(kind, folder, draw(others, count, np.random.default_rng(seed)), test, seed)

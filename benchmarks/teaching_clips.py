@@ -83,8 +83,13 @@ def top1(found):
     return f"{right / len(found):.3f} ({right} of {len(found)}, {unknown} unknown)"
 
 
+def training_and_test(examples, fold):
+    """`fold` names the test subjects."""
+    return [[e for e in examples if (e.subject in fold.split()) == held] for held in (False, True)]
+
+
 def draw(examples, count, rng):
-    """At most so many of each label."""
+    """Picks at random up to `count` examples of each label."""
     shuffled = [examples[index] for index in rng.permutation(len(examples))]
     labels = sorted({example.label for example in examples})
     return [e for label in labels for e in [e for e in shuffled if e.label == label][:count]]
@@ -93,10 +98,7 @@ def draw(examples, count, rng):
 def measure(folder):
     examples = read_examples(folder)
     labels = sorted({example.label for example in examples})
-    splits = [
-        [[e for e in examples if (e.subject in names.split()) == held] for held in (False, True)]
-        for names in FOLDS[folder.name]
-    ]
+    splits = [training_and_test(examples, fold) for fold in FOLDS[folder.name]]
     models = [(taught(training, mirror=True), test) for training, test in splits]
     found = [answers(model, test) for model, test in models]
     print(

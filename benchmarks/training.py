@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from polaract.heap import keep_freed_tensors
 from polaract_exporter.recipe import load_recipe
 from polaract_exporter.stpnet import fitting
 from polaract_exporter.stpnet.augment import augmented
@@ -61,6 +62,6 @@ if __name__ == "__main__":
         return [step_s(network, partial(features_of, mixed=x), window) for x in precisions.values()]
 
     before = times_s(plain, *FIRST_RECIPE)
-    fitting._keep_freed_memory()
+    keep_freed_tensors()
     for name, a, b in zip(precisions, before, times_s(fitting._features), strict=True):
         print(f"{name}: plain {a:.2f} s, ours {b:.2f} s: {a / b:.2f} times as fast")

@@ -2,7 +2,7 @@
 
 import ctypes
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 _libc = ctypes.CDLL(None)
 
 
@@ -12,8 +12,14 @@ def keep_freed_memory() -> None:
         _libc.mallopt(option, 32 * 2**20)
 
 
+def keep_freed_tensors() -> None:
+    """Keeps freed blocks of any size, or a fifth of training's time would go on page faults."""
+    _libc.mallopt(_M_MMAP_MAX, 0)
+    _libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
 def share_one_heap() -> None:
-    """For threads that start later. A heap of their own would keep up to 64 MB for good."""
+    """Makes later threads use the main heap. A heap of their own would keep up to 64 MB freed."""
     _libc.mallopt(_M_ARENA_MAX, 1)
 
 

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import ctypes
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polaract.errors import SettingError
+from polaract.heap import keep_freed_tensors
 from polaract.learning.calibration import fit_temperature
 from polaract.progress import console, track
 from polaract.recognizers.session import usable_cores
@@ -25,18 +25,11 @@ LEAST_WINDOWS = 5000
 SAVE_EVERY_S = 15.0
 _NOVELTY_WINDOWS, _LIMIT_WINDOWS, _FEWEST_RIGHT = 320, 200, 8
 _GROUP_VALUES = 1_000_000
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def step_count(recipe: StpNetRecipe, clips: int) -> int:
     windows = recipe.epochs * clips if recipe.epochs else max(DEFAULT_EPOCHS * clips, LEAST_WINDOWS)
     return math.ceil(windows / recipe.batch)
-
-
-def _keep_freed_memory() -> None:
-    """Else glibc maps each large tensor afresh, and a fifth of the time goes on page faults."""
-    for option, limit in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**30)):
-        ctypes.CDLL(None).mallopt(option, limit)
 
 
 class Trainer(nn.Module):
@@ -58,7 +51,7 @@ class Trainer(nn.Module):
             else torch.cpu._is_avx512_bf16_supported()
         )
         if self._recipe.streams:  # Whole-window networks are large, and can't spare the memory.
-            _keep_freed_memory()
+            keep_freed_tensors()
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
         torch.backends.cudnn.deterministic = True
         self.to(self._device)

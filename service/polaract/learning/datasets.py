@@ -20,7 +20,7 @@ from polaract.learning.examples import Example
 from polaract.learning.label_files import read_rows
 from polaract.learning.manifest import Cells, Row, checked_rows, refuse
 from polaract.learning.marks import SUFFIX, clip_of_notes, clips_in, label_of, read_notes
-from polaract.learning.spans import examples_of
+from polaract.learning.spans import examples_of, path_in
 from polaract.pipeline.zones import Box
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout
 from polaract.progress import console
@@ -62,7 +62,7 @@ def read_examples(
 
 
 def _refuse_missing(root: Path, rows: list[Row]) -> None:
-    origins = {root / row.path.replace("\\", "/"): row.origin for row in rows}
+    origins = {path_in(root, row.path): row.origin for row in rows}
     if gone := [path for path in origins if not path.exists()]:
         faults = [f"{origins[path]}: there is no {path}" for path in gone]
         beside = {path.name.lower(): path.name for path in gone[0].parent.glob("*")}

@@ -65,11 +65,16 @@ def examples_of(
     return examples
 
 
+def path_in(folder: Path, name: str) -> Path:
+    """The file that a row names, also with Windows' backslashes."""
+    return folder / name.replace("\\", "/")
+
+
 def _by_recording(
     rows: list[Row], like: Clip, zones: Mapping[str, Box]
 ) -> dict[Recording, list[Row]]:
     def beside(name: str) -> Path:
-        return (like.path / name.replace("\\", "/")).resolve()
+        return path_in(like.path, name).resolve()
 
     if zones and not any(row.zone for row in rows):
         if len(zones) > 1:
