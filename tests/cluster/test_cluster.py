@@ -25,7 +25,7 @@ from tests.teaching.footage import recording
 
 pytestmark = pytest.mark.cluster
 
-# Streams that start at different frames rest at different ones, and miss those frames' noise.
+# The scores' tolerance. A model skips still frames, and which ones depends on when it started.
 RESTED = 0.03
 
 

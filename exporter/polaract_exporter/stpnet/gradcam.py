@@ -91,6 +91,6 @@ def _weighted(maps: Tensor, gradients: Tensor) -> Tensor:
 
 
 def _smoothed(cam: Tensor) -> Tensor:
-    """A later layer's stride gives every other row and column more gradient, which would show."""
+    """Blurs away the stripes that a later layer's stride leaves in the gradient."""
     taps = torch.tensor([0.25, 0.5, 0.25])
     return functional.conv3d(cam, torch.outer(taps, taps)[None, None, None], padding=(0, 1, 1))

@@ -140,7 +140,7 @@ class Spool:
 
 
 def _drop_locals(error: BaseException | None) -> None:
-    """Else a traceback's mapped frames would keep the file on the disk until garbage collection."""
+    """Clears the tracebacks' variables, whose mapped arrays would keep the upload on the disk."""
     while error:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__

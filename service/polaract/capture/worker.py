@@ -107,7 +107,7 @@ class Worker:
                     ending = self._relay(feed)
             except PolaractError as error:
                 ending = WorkerExit(str(error))
-            # First, because closing a dead camera takes ten seconds.
+            # Sent before the feed is closed, which takes a dead camera ten seconds.
             self._send(*self._requests.responses(), ending)
 
     def _relay(self, feed: Feed) -> WorkerExit:
@@ -131,7 +131,7 @@ class Worker:
         return WorkerExit("the clip has ended", final=True)
 
     def _send(self, *reports: Report, urgent: bool = True) -> None:
-        """A paused camera's reports go together, since each message wakes two threads."""
+        """Holds back what isn't urgent to send it in a batch, since a message wakes two threads."""
         self._unsent += reports
         if urgent or time.monotonic() > self._sent_s + _PAUSED_INTERVAL_S:
             self._pipe.send(self._unsent)

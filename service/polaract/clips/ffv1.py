@@ -14,15 +14,16 @@ _INVERTED_ZERO = 0xFFFFFFFF
 
 
 def checked(packets: "Iterable[av.Packet[Any]]") -> "Iterator[av.Packet[Any]]":
-    """Each slice ends so that its CRC is 0, and so a whole frame's is 0 too.
+    """Yields the packets, and raises once some have matched their checksum and some have not.
 
-    In a video without checksums no frame passes. In a damaged one, some do and some don't.
+    Each slice ends with a checksum that makes its CRC 0, so a whole frame's is 0 too. In a video
+    without checksums no frame matches, which is no fault.
     """
-    passed: dict[bool, int] = {}  # The first frame with each outcome.
+    first_frame: dict[bool, int] = {}  # By whether it matched.
     for number, packet in enumerate(packets):
         if packet.size:
             crc = zlib.crc32(bytes(packet).translate(_REVERSED_BITS), _INVERTED_ZERO)
-            passed.setdefault(crc == _INVERTED_ZERO, number)
-        if len(passed) > 1:
-            raise ClipError(f"the video is truncated or damaged at frame {passed[False]}")
+            first_frame.setdefault(crc == _INVERTED_ZERO, number)
+        if len(first_frame) > 1:
+            raise ClipError(f"the video is truncated or damaged at frame {first_frame[False]}")
         yield packet

@@ -76,7 +76,7 @@ class LoadShedder:
             return
         self._forget_silent(now_s)
         if now_s - self._shed_s > _SETTLING_S:
-            # Once may have been a stall.
+            # Only a repeated overload lowers the limit. A single one may have been a stall.
             again = self._waiting or now_s - self._shed_s < self._turn_s
             self._room = int(0.95 * (len(self._running) - 0.5)) if again else math.inf
         elif fmean(turn.lag_s for turn in self._running.values()) < _VERY_LATE_S:
