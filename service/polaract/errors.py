@@ -1,5 +1,7 @@
 """Faults that a user can mend. Each message names the cause and is shown without a traceback."""
 
+OUR_FAULT = "polaract failed, by a fault in its own code or installation"
+
 
 class PolaractError(Exception):
     """The root of the tree."""
@@ -43,6 +45,10 @@ class StorageError(PolaractError):
 
 class BusyError(PolaractError):
     """Something else must end first."""
+
+
+class InternalError(PolaractError):
+    """polaract's own code has failed, and the user's input is not to blame."""
 
 
 def in_words(error: Exception) -> str:

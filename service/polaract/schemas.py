@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from polaract.errors import BundleError
 from polaract.polarization.layouts import Layout
@@ -24,7 +24,13 @@ def _optional(description: str, **more: Any) -> Any:
     return Field(default=None, description=description, exclude_if=lambda x: x is None, **more)
 
 
-class Actor(BaseModel):
+class Record(BaseModel):
+    """It can't be changed, so a model, a timeline and several listeners may share one."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Actor(Record):
     """Where the key actor was last seen, in fractions of the picture's width and height."""
 
     track: int
@@ -32,7 +38,7 @@ class Actor(BaseModel):
     joints: list[list[float]] = Field(description="COCO's 17, each as x, y and confidence")
 
 
-class Scored(BaseModel):
+class Scored(Record):
     label: str
     score: float
     scores: dict[str, float] = Field(description="Each label's probability")
@@ -59,7 +65,7 @@ class Prediction(Scored):
     last_frame: int = 0
 
 
-class Event(BaseModel):
+class Event(Record):
     """An action, in the frames' own time. It comes as a `start`, `update`s and an `end`."""
 
     type: Literal["event"] = "event"
@@ -82,7 +88,7 @@ class Classification(Scored):
     timeline: list[Prediction] | None = _optional("For a clip longer than one window", repr=False)
 
 
-class WindowSpan(BaseModel):
+class WindowSpan(Record):
     start: datetime
     end: datetime
     first_frame: int = Field(description="The source's frames, counted from 0 since it opened")
@@ -98,7 +104,7 @@ class PredictionMessage(Prediction):
     window: WindowSpan
 
 
-class EventMessage(BaseModel):
+class EventMessage(Record):
     """A camera's event, as it is stored and sent."""
 
     type: Literal["event"] = "event"
@@ -121,12 +127,12 @@ class PastEvent(EventMessage):
     clip: bool = Field(description="Whether its clip is there")
 
 
-class EventPage(BaseModel):
+class EventPage(Record):
     events: list[PastEvent]
     next: int | None = Field(description="Give it as `before` for the next page")
 
 
-class EventCount(BaseModel):
+class EventCount(Record):
     start: datetime = Field(description="Of the hour or day")
     camera: str
     zone: str | None
@@ -135,7 +141,7 @@ class EventCount(BaseModel):
     seconds: float
 
 
-class EventCounts(BaseModel):
+class EventCounts(Record):
     counts: list[EventCount]
 
 
@@ -147,7 +153,7 @@ class State(StrEnum):
     OFFLINE = "offline"
 
 
-class StatusMessage(BaseModel):
+class StatusMessage(Record):
     type: Literal["status"] = "status"
     camera: str
     state: State
@@ -160,7 +166,7 @@ class StatusMessage(BaseModel):
 Message: TypeAlias = PredictionMessage | EventMessage | StatusMessage
 
 
-class ZoneReport(BaseModel):
+class ZoneReport(Record):
     name: str
     box: list[float] = Field(description="X, Y, W, H in fractions of the picture")
     model: str | None

@@ -1,5 +1,6 @@
 """The real pretrained parts, on real people."""
 
+import shutil
 from collections import Counter
 from itertools import islice
 
@@ -10,14 +11,17 @@ from typer.testing import CliRunner
 
 from benchmarks import people
 from polaract.clips.reader import Clip
+from polaract.errors import BundleError
 from polaract.learning.datasets import read_examples
 from polaract.learning.evaluation import evaluate
 from polaract.pipeline.classify import classify, frames_for
+from polaract.pipeline.pipeline import Pipeline
 from polaract.polarization.reduce import Size, reduce
 from polaract.recognizers.actar import people as tracking
 from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.actar.tracker import overlaps
 from polaract.recognizers.bundle import read_card
+from polaract.recognizers.bundle_writing import write_card
 from polaract.recognizers.loading import load
 from polaract_exporter.actar import autoencoder
 from polaract_exporter.cli import app
@@ -127,6 +131,25 @@ def test_a_still_person_costs_nothing_until_they_move(actar, boxer, monkeypatch)
         assert after(frames[:1] * 25) == resting
     assert resting == model.predict(list(stream.window))
     assert after(frames[1:5]) == model.predict(list(stream.window)) != resting
+
+
+def test_each_window_of_a_still_person_has_its_own_times(actar, boxer):
+    pipeline, planes = Pipeline(model := load(actar)), next(boxer.frames(polarized=False)).planes()
+    rng, fps = np.random.default_rng(0), model.card.fps
+    frames = (planes + rng.integers(2, size=planes.shape[1:]) for _ in range(60))
+    results = [r for n, frame in enumerate(frames) for r in pipeline.update(frame, n / fps)]
+    lasts = [result.last_frame for result in results if result.type == "prediction"]
+    assert lasts == list(range(model.card.frames - 1, 60, model.stride))
+    with pytest.raises(ValueError, match="frozen"):
+        results[0].label = "other"
+
+
+@pytest.mark.parametrize(("version", "advice"), [(0, "train it again"), (99, "upgrade")])
+def test_a_bundle_of_other_descriptors_is_refused(actar, tmp_path, version, advice):
+    card = read_card(own := shutil.copytree(actar, tmp_path / "own"))
+    write_card(own, card.model_copy(update={"training": card.training | {"descriptors": version}}))
+    with pytest.raises(BundleError, match=advice):
+        load(own)
 
 
 def test_no_person_gives_none_with_that_reason(actar, tmp_path):

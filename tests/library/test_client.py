@@ -2,6 +2,7 @@ import csv
 import pickle
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -139,8 +140,10 @@ def test_it_trusts_the_machines_authorities_and_ignores_proxies(tmp_path, monkey
         monkeypatch.setenv("POLARACT_TOKEN", f"{TOKEN}\n")
         client = polaract.Client(secure.url + "/")
         assert client.cameras() == []
-        with closing(client.stream(after=0)) as stream:
-            assert next(stream).key == "first"
+        for _ in range(20):  # A second thread on the TLS socket would hang a few in a hundred.
+            with closing(client.stream(after=0)) as stream:
+                assert next(stream).key == "first"
+                assert not any("recv_events" in each.name for each in threading.enumerate())
 
 
 def test_a_wrong_address_is_named():

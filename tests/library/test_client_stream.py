@@ -1,12 +1,15 @@
 import asyncio
 import random
 import shutil
+import socket
+import ssl
+import threading
 from contextlib import closing, contextmanager
 from itertools import islice
 
 import pytest
 
-from polaract.client import Client, ServiceError, streaming
+from polaract.client import Client, ServiceError, blocking_socket, streaming
 from tests.library.conftest import change
 from tests.programs import eventually, free_port, serving
 from tests.runtime.eventful import eventful
@@ -77,16 +80,12 @@ def test_a_new_stream_has_no_old_message_of_an_event_that_outlasted_a_later_one(
     for phase, key in (("start", 1), ("start", 2), ("end", 2), ("update", 1), ("end", 1)):
         store.add(change(phase, key))
 
-    @contextmanager
-    def connect_once_in_vain(*arguments, **options):
+    def connect_once_in_vain(*arguments):
         monkeypatch.undo()
-        with streaming.connect(*arguments, **options) as socket:
-            with pytest.raises(TimeoutError):
-                socket.recv(0.2)
-            store.add(change("start", 3))  # While the client is away.
-            yield []
+        store.add(change("start", 3))  # While the client is away.
+        yield from ()
 
-    monkeypatch.setattr(streaming, "connect", connect_once_in_vain)
+    monkeypatch.setattr(streaming, "received", connect_once_in_vain)
     with closing(idle.client.stream()) as stream:
         assert next(stream).key == "3"
 
@@ -120,3 +119,15 @@ def test_the_client_outlasts_a_restart_and_another_data_folder(tmp_path, models)
         with serving(tmp_path, config, token="secret", port=port):
             assert any(event.sequence == 1 for event in islice(events, 9))
     assert later == list(range(first.sequence + 1, first.sequence + 6))
+
+
+def test_a_silent_service_is_pinged_and_a_mute_one_is_given_up(idle, monkeypatch, caplog):
+    monkeypatch.setattr(blocking_socket, "SILENCE_S", 0.2)
+    threading.Timer(1.5, idle.service.writer.add, [change("start", 1)]).start()
+    with closing(idle.client.stream()) as stream:
+        assert next(stream).key == "1"
+    assert "The stream is lost" not in caplog.text
+
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(TimeoutError):
+        url = f"ws://127.0.0.1:{mute.getsockname()[1]}/"
+        next(blocking_socket.received(url, {}, ssl.create_default_context()))

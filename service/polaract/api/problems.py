@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem details."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -14,12 +15,15 @@ from starlette.requests import ClientDisconnect
 from polaract.errors import (
     BusyError,
     CameraError,
+    InternalError,
     LimitError,
     PolaractError,
     StorageError,
     UnknownFormatError,
 )
 from polaract.settings import describe
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -84,6 +88,9 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
             return problem(507, str(error))
         case OSError():
             return problem(507, f"the service's disk can't be used: {error}")
+        case InternalError():
+            log.error("%s", error, exc_info=error)
+            return problem(500, str(error))
         case PolaractError():
             return problem(422, str(error))
         case ClientDisconnect():

@@ -14,7 +14,7 @@ from typing import Any
 from polaract.cli.results import JsonLines, Row, resumed
 from polaract.clips.archive import find_clips
 from polaract.clips.reader import OPTIONS, Clip
-from polaract.errors import ClipError, ClusterError
+from polaract.errors import ClipError, ClusterError, InternalError
 from polaract.pipeline.classify import classify, frames_for
 from polaract.recognizers.bundle import served_files
 from polaract.recognizers.loading import load
@@ -98,7 +98,7 @@ def _row(classifier: Classifier, job: tuple[str, Clip]) -> Row:
     name, clip = job
     try:
         return {"clip": name} | classifier.classify(clip).model_dump()
-    except (ClipError, OSError) as error:
+    except (ClipError, InternalError, OSError) as error:
         return {"clip": name, "error": _shown(str(error))}
 
 

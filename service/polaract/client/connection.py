@@ -57,7 +57,7 @@ class Connection:
         # Both libraries write headers as Latin-1, and the service reads the token as UTF-8.
         bearer = f"Bearer {token}".encode().decode("latin-1")
         self.headers = {"Authorization": bearer} if token else {}
-        self._trust = ssl.create_default_context()  # The machine's own, with a plant's authority.
+        self.trust = ssl.create_default_context()  # The machine's own, with a plant's authority.
 
     def address(self, *path: object, query: Query | None = None) -> str:
         """Returns the URL of a route under /v1. Each part of the path stays one part."""
@@ -83,7 +83,7 @@ class Connection:
                 timeout=httpx.Timeout(
                     None if patient else self.timeout_s, connect=CONNECT_TIMEOUT_S
                 ),
-                verify=self._trust,
+                verify=self.trust,
                 trust_env=False,  # A plant's proxy doesn't lead to its own machines.
                 **body,
             ) as response:

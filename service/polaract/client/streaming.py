@@ -4,14 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import closing, contextmanager
 
 from pydantic import TypeAdapter
-from websockets.asyncio.client import connect as connect_async
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
-from websockets.sync.client import connect
 
+from polaract.client.blocking_socket import received
 from polaract.client.connection import Connection, ServiceError
 from polaract.schemas import EventMessage, EventPage, Message, PastEvent
 
@@ -39,16 +38,22 @@ class Subscription:
         self._after = after.id if isinstance(after, EventMessage) else after
 
     def messages(self) -> Generator[Message]:
+        connection = self._connection
         while True:
-            with self._surviving_loss(), connect(self._address(), **self._options()) as socket:
-                yield from filter(None, map(self._if_new, socket))
+            with (
+                self._surviving_loss(),
+                closing(received(self._address(), connection.headers, connection.trust)) as texts,
+            ):
+                yield from filter(None, map(self._if_new, texts))
             time.sleep(self._next_wait_s())
 
     async def messages_async(self) -> AsyncGenerator[Message]:
         while True:
             with self._surviving_loss():
-                address = await asyncio.to_thread(self._address)
-                async with connect_async(address, **self._options()) as socket:
+                address, headers = await asyncio.to_thread(self._address), self._connection.headers
+                async with connect(
+                    address, additional_headers=headers, proxy=None, close_timeout=0.1
+                ) as socket:
                     async for text in socket:
                         if message := self._if_new(text):
                             yield message
@@ -72,9 +77,6 @@ class Subscription:
 
     def _events(self, **query: int) -> list[PastEvent]:
         return EventPage.model_validate(self._connection.call("GET", "events", query=query)).events
-
-    def _options(self) -> dict[str, Any]:
-        return {"additional_headers": self._connection.headers, "proxy": None, "close_timeout": 0.1}
 
     def _if_new(self, text: str | bytes) -> Message | None:
         message, self._wait_s = _MESSAGE.validate_json(text), 0

@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path
 
 from polaract.clips import formats
-from polaract.clips.files import Entry, is_side_array, naming_faults, read_path
+from polaract.clips.faults import naming_faults
+from polaract.clips.files import Entry, is_side_array, read_path
 from polaract.clips.frame import Hints
 from polaract.clips.names import (
     by_pattern,

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.clips.arrays import Array
-from polaract.errors import ClipError, LimitError
+from polaract.errors import OUR_FAULT, ClipError, InternalError, LimitError
 
 MAX_MEMORY_BYTES = 2_000_000_000
 MAX_STEP_S = 30
@@ -73,6 +73,8 @@ class DatasetReader:
         if not (line := self._answers.readline()):
             raise ClipError(f"it is damaged, or a part of it takes over {MAX_STEP_S} s to read")
         outcome, answer = json.loads(line)
+        if outcome == "internal":
+            raise InternalError(f"{OUR_FAULT} ({answer})")
         if outcome != "done":
             raise (LimitError if outcome == "limit" else ClipError)(answer)
         return answer

@@ -8,6 +8,7 @@ import json
 import resource
 import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -86,6 +87,14 @@ class Reader:
         return (values.shape, values.dtype.str), values.tobytes()
 
 
+def _is_damage(error: Exception) -> bool:
+    """As in `faults.py`: the libraries raise any type, but a wrong call fails in our frame."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    in_parser = any(name.startswith(("h5py", "scipy.io")) for name in modules)
+    return in_parser and not isinstance(error, ImportError)
+
+
 def serve(memory_bytes: int, step_s: int) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -104,8 +113,10 @@ def serve(memory_bytes: int, step_s: int) -> None:
                 f"reading it takes more memory than the limit of {memory_bytes} bytes; "
                 "from MATLAB, save it with -v7.3"
             )
-        except Exception as error:  # The libraries meet damaged files with errors of every type.
+        except Exception as error:
             outcome, answer = "fault", f"it is damaged or truncated ({error})"
+            if not _is_damage(error):
+                outcome, answer = "internal", f"{type(error).__name__}: {error}"
         sys.stdout.buffer.writelines([json.dumps([outcome, answer]).encode(), b"\n", values])
         sys.stdout.buffer.flush()
 

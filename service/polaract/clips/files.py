@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from polaract.clips import formats
 from polaract.clips.arrays import Array, Raw, open_npy, read_array
 from polaract.clips.datasets import DatasetReader, dataset_reader
+from polaract.clips.faults import naming_faults
 from polaract.clips.frame import Hints, Stored, once
 from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
 from polaract.clips.names import holds_pixels, stem
@@ -50,19 +51,6 @@ class Entry:
 
 Member: TypeAlias = Entry | Array
 """One of the things in a folder, an archive, or an HDF5 or MATLAB file."""
-
-
-@contextmanager
-def naming_faults(name: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except ClipError as error:
-        raise type(error)(f"{name}: {error}") from error
-    except (FileNotFoundError, PermissionError) as error:
-        raise ClipError(f"{name}: {error.strerror}") from error
-    except Exception as error:  # Decoders meet damaged files with errors of every type.
-        cause = getattr(error, "strerror", None) or error
-        raise ClipError(f"{name}: it is damaged or truncated ({cause})") from error
 
 
 def read_path(path: Path, hints: Hints) -> Iterator[Stored]:

@@ -11,11 +11,11 @@ import av
 import numpy as np
 
 from polaract.clips import formats
-from polaract.clips.files import naming_faults
+from polaract.clips.faults import naming_faults
 from polaract.clips.frame import Frame
-from polaract.clips.pictures import Converter, decoder_options
+from polaract.clips.pictures import Converter
 from polaract.clips.reader import Clip
-from polaract.clips.video import video_stream
+from polaract.clips.video import open_video, video_stream
 from polaract.polarization.layouts import Layout, Pixels, Planes
 from polaract.polarization.reduce import Size, within
 from polaract.polarization.views import View, jpeg, render
@@ -62,8 +62,7 @@ def frames_near(clip: Clip, time_s: float) -> Iterator[Frame]:
 
 
 def _sought(clip: Clip, demuxer: str, like: Frame, time_s: float) -> Iterator[Frame]:
-    options = decoder_options(clip.limits) | {"protocol_whitelist": "none"}
-    with clip.path.open("rb") as file, av.open(file, "r", demuxer, options) as container:
+    with clip.path.open("rb") as file, open_video(file, demuxer, clip.limits) as container:
         stream = video_stream(container, clip.limits)
         start, tick_s = stream.start_time or 0, float(stream.time_base or 1)
 

@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.clips.files import naming_faults, read_path, video_times_s
+from polaract.clips.faults import naming_faults
+from polaract.clips.files import read_path, video_times_s
 from polaract.clips.frame import Frame, Hints, Stored, once
 from polaract.clips.limits import Limits
 from polaract.errors import ClipError

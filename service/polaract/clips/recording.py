@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 
+from polaract.clips.containers import open_container
 from polaract.errors import ClipError
 from polaract.polarization.layouts import ANGLES, SONY_CELL, Cell, Layout, Planes, tiled
 
@@ -62,7 +63,7 @@ def write_recording(
 
 def event_start_s(path: Path) -> float | None:
     """When the action starts in an event's clip. The clips of version 0.1.0 don't say."""
-    with av.open(str(path), format="matroska") as container:
+    with open_container(str(path), "matroska") as container:
         text = container.metadata.get(_EVENT_TAG)
     return None if text is None else float(text)
 
@@ -75,7 +76,8 @@ def read_tags(tags: Mapping[str, str]) -> tuple[Layout | None, Cell | None]:
             f"it is a recording of format {tags['POLARACT_FORMAT']}, and this polaract reads "
             f"format {FORMAT_VERSION}; upgrade polaract"
         )
-    a, b, c, d = map(int, tags.get("POLARACT_CELL", "").split(","))
-    if set(ANGLES) != {a, b, c, d}:
-        raise ClipError("its POLARACT_CELL tag doesn't hold the four angles")
-    return Layout(tags.get("POLARACT_LAYOUT", "")), (a, b, c, d)
+    layout, angles = tags.get("POLARACT_LAYOUT", ""), tags.get("POLARACT_CELL", "").split(",")
+    if layout not in list(Layout) or sorted(angles) != sorted(map(str, ANGLES)):
+        raise ClipError("its POLARACT_LAYOUT or POLARACT_CELL tag is damaged")
+    a, b, c, d = map(int, angles)
+    return Layout(layout), (a, b, c, d)

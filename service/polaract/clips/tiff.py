@@ -77,6 +77,10 @@ def _checked_pages(tiff: tifffile.TiffFile, size_bytes: int, limits: Limits) -> 
         limits.check_length(count)
         if (page.shape, page.dtype) != (first.shape, first.dtype):
             raise ClipError(f"page {count} has shape {page.shape}, and the first {first.shape}")
+        sizes = (*page.shape, *page.chunks, *page.dataoffsets, *page.databytecounts)
+        paired = 0 < len(page.dataoffsets) == len(page.databytecounts)
+        if not (paired and all(isinstance(size, int) for size in sizes)):
+            raise ClipError(f"the tags of page {count} are damaged")
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > size_bytes:
             raise ClipError(f"it is truncated in page {count}")
     if math.prod(first.chunks) * np.dtype(first.dtype).itemsize > MAX_BYTES_AT_ONCE:
@@ -109,7 +113,10 @@ def _interval_s(tiff: tifffile.TiffFile) -> float | None:
     """From ImageJ's or OME's description."""
     ome = dict(re.findall(r'\b(TimeIncrement\w*)="([^"]*)"', tiff.ome_metadata or ""))
     imagej = tiff.imagej_metadata or {}
-    interval = float(imagej.get("finterval", ome.get("TimeIncrement", 0)))
+    try:
+        interval = float(imagej.get("finterval", ome.get("TimeIncrement", 0)))
+    except ValueError:
+        raise ClipError("the frame interval in its description is no number") from None
     unit = str(imagej.get("tunit", ome.get("TimeIncrementUnit", "s"))).lower()
     known = (seconds for name, seconds in _UNITS_S.items() if re.fullmatch(name, unit))
     return interval * next(known, 0) if 0 < interval < math.inf else None

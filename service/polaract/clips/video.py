@@ -14,6 +14,7 @@ import numpy as np
 from av.container import InputContainer
 
 from polaract.clips import ffv1, formats
+from polaract.clips.containers import open_container
 from polaract.clips.frame import Hints, Stored, once
 from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
 from polaract.clips.pictures import Converter, decoder_options, is_lossy, is_yuv, read_picture
@@ -65,7 +66,7 @@ def _read_ahead(frames: Generator[Stored]) -> Iterator[Stored]:
 
 
 def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored]:
-    with _open(file, demuxer, hints.limits) as container:
+    with open_video(file, demuxer, hints.limits) as container:
         stream = video_stream(container, hints.limits)
         layout, cell = read_tags(container.metadata)
         if hints.read_ahead and stream.codec_context.name == "ffv1":
@@ -96,7 +97,7 @@ def packet_times_s(file: IO[bytes], demuxer: str, limits: Limits) -> list[float]
     """The frames' times without decoding, where each packet is surely one frame. Otherwise None."""
     if demuxer not in ("mov", "matroska", "avi"):
         return None
-    with _open(file, demuxer, limits) as container:
+    with open_video(file, demuxer, limits) as container:
         stream = video_stream(container, limits)
         codec, ticks = stream.codec_context, list[int]()
         if codec.name == "vp8" or (demuxer == "avi" and codec.has_b_frames):
@@ -114,14 +115,12 @@ def packet_times_s(file: IO[bytes], demuxer: str, limits: Limits) -> list[float]
     return list((times_s - times_s[0]).tolist())
 
 
-def _open(file: IO[bytes], demuxer: str, limits: Limits) -> InputContainer:
+def open_video(file: IO[bytes], demuxer: str, limits: Limits) -> InputContainer:
     file.seek(0)
     options = decoder_options(limits) | {"protocol_whitelist": "none"}
     if demuxer in _BARE_STREAMS:
         options["framerate"] = str(_NO_RATE)
-    return av.open(
-        file, "r", format=demuxer, options=options, metadata_errors="replace", buffer_size=1 << 18
-    )
+    return open_container(file, demuxer, options=options, buffer_size=1 << 18)
 
 
 def video_stream(container: InputContainer, limits: Limits) -> av.VideoStream:

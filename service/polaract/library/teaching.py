@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.arguments import AnyPath, ArrayOrPath, Boxes, ClipKeywords, as_array, checked_boxes
-from polaract.clips.files import naming_faults
+from polaract.clips.faults import naming_faults
 from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.learning import examples as learning

@@ -136,7 +136,7 @@ class ZonePipeline:
     ) -> list[Result]:
         """A camera that is short of time can skip a prediction, or the padding of a new run."""
         if self._window is None:
-            self._window, self._start_s = SlidingWindow(self.model, pad), time_s
+            self._window, self._start_s = SlidingWindow(self.model, self._zone, pad), time_s
             self._detector = EventDetector(self.rules, time_s, self._zone)
         self._end_s = time_s
         self._warm_up(self._window.add(frame, index, time_s))
@@ -164,7 +164,6 @@ class ZonePipeline:
             self._detector.warm_up(prediction.scores, prediction.end_s)
 
     def _detect(self, prediction: Prediction) -> list[Result]:
-        prediction.zone = self._zone
         return [prediction, *self._detector.update(prediction.scores, prediction.end_s)]
 
 

@@ -18,8 +18,8 @@ class SlidingWindow:
     read as if its first picture had stood still before it, and its last after it.
     """
 
-    def __init__(self, model: Recognizer, padded: bool) -> None:
-        self._model, self._stream = model, model.stream()
+    def __init__(self, model: Recognizer, zone: str | None, padded: bool) -> None:
+        self._model, self._zone, self._stream = model, zone, model.stream()
         self._length, self._padded = model.card.frames, padded and model.stride == 1
         self._places: deque[tuple[int, float]] = deque(maxlen=self._length)
         self._unread: deque[tuple[Reduced, float | None]] = deque()
@@ -46,10 +46,9 @@ class SlidingWindow:
 
     def predict(self) -> Prediction:
         """Of the window that ends with the newest frame."""
-        prediction, self._unpredicted = self._stream.predict(), 0
-        prediction.first_frame, prediction.start_s = self._places[0]
-        prediction.last_frame, prediction.end_s = self._places[-1]
-        return prediction
+        (first, start_s), (last, end_s), self._unpredicted = self._places[0], self._places[-1], 0
+        span = {"first_frame": first, "start_s": start_s, "last_frame": last, "end_s": end_s}
+        return self._stream.predict().model_copy(update=span | {"zone": self._zone})
 
     def catch_up(self) -> list[Prediction]:
         """Reads what is left of a run that ended early. Returns what `add` would have."""

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.actar.evidence import EMBEDDING_GRAPH, Gatherer, Method
 from polaract.recognizers.actar.people import PersonTracker, PoseModels, TrackedFrame
@@ -27,8 +26,8 @@ class ActAR:
 
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:
         self.card, self.method = card, Method.checked(card.method, bundle / CARD)
-        if card.training.get("descriptors", 0) > descriptors.VERSION:
-            raise BundleError(f"{bundle} was trained by a newer polaract; upgrade polaract")
+        if self.method.motion:
+            descriptors.check_version(card.training.get("descriptors", 0), bundle)
         self.pose_models = PoseModels(bundle, device)
         embedding = Session(bundle / EMBEDDING_GRAPH)
         encoder = Session(bundle / ENCODER_GRAPH) if self.method.motion else None

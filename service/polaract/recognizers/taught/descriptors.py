@@ -6,12 +6,14 @@ and serving both use `Describer`.
 
 from collections import deque
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced, reduce
 from polaract.polarization.stokes import stokes
 from polaract.recognizers.taught.motion import (
@@ -104,6 +106,16 @@ class Describer:
                 _directions(s1, s2, either),
             ]
         return np.stack(kinds, axis=2, dtype=np.float32)
+
+
+def check_version(version: int, bundle: Path) -> None:
+    """Refuses a model that has learnt from other descriptors than these."""
+    if version != VERSION:
+        advice = "upgrade polaract" if version > VERSION else "teach or train it again"
+        raise BundleError(
+            f"{bundle} reads descriptors of version {version}, and this polaract computes "
+            f"version {VERSION}; {advice}"
+        )
 
 
 def resized(frame: Reduced) -> Reduced:

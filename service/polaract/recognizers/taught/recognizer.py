@@ -36,8 +36,7 @@ class Taught:
             self.card, self.method = card, Method.model_validate(card.method)
         except ValidationError as error:
             raise BundleError(f"{bundle / CARD}: method: {describe(error.errors())}") from error
-        if self.method.descriptors != descriptors.VERSION:
-            raise BundleError(f"{bundle} was taught by another version of polaract; teach it again")
+        descriptors.check_version(self.method.descriptors, bundle)
         self.longest_clip_s = self.method.longest_clip_s
         use, kinds = self.method.network, len(self.method.faint)
         self.network = Network(Session(bundle / NETWORK_GRAPH), use) if use else None

@@ -11,9 +11,10 @@ from threading import Event, Thread
 import av
 from av.container import InputContainer
 
+from polaract.clips.containers import open_container
 from polaract.clips.limits import Limits
 from polaract.clips.pictures import decoder_options
-from polaract.errors import CameraError
+from polaract.errors import OUR_FAULT, CameraError
 from polaract.sources.source import HEARTBEAT_S, SILENCE_S
 from polaract.sources.stream.address import Address
 
@@ -60,13 +61,12 @@ class Receiver:
         address, container, cause = self._address, None, "the stream has ended"
         deadline_s = time.monotonic() + _TIMEOUT_S
         try:
-            container = av.open(
+            container = open_container(
                 address.url,
-                format=address.demuxer,
+                address.demuxer,
                 container_options=address.options | _QUICK_START,
                 options=decoder_options(Limits()),
                 timeout=_TIMEOUT_S,
-                metadata_errors="replace",
             )
             self._read(container)
         except Exception as error:  # A traceback would show the URL, with its password.
@@ -105,7 +105,7 @@ def _cause(error: Exception, address: Address, *, opened: bool) -> str:
     if isinstance(error, CameraError):
         return str(error)
     if not isinstance(error, av.FFmpegError):
-        return f"it can't be read ({type(error).__name__})"
+        return f"{OUR_FAULT} ({type(error).__name__})"
     timed_out = isinstance(error, av.ExitError | TimeoutError)
     if opened:
         return "it sends no frames" if timed_out else f"it broke off: {error.strerror}"
