@@ -72,7 +72,7 @@ class Rig:
         with Camera(self._next_loop(), *RIG_SIZE) as self._camera:
             source = {"type": "genicam", "producer": build_producer(out), "layout": "intensity"}
             source["features"] = {"AcquisitionFrameRate": str(RIG_FPS)}
-            camera = {"source": source, "check_picture": False}  # Each cut would count as a knock.
+            camera = {"source": source}
             config = {"cameras": {"rig": camera}, "events": {"clips": {"keep": True}}}
             with serving(out, config) as self._server:
                 yield self._server

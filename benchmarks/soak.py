@@ -2,8 +2,9 @@
 
 python -m benchmarks.soak [MINUTES]
 
-It fails if an announced event or a listed recording is lost, if the blind camera raises an event,
-if a webhook misses a message, or if the other service's memory or descriptors grow.
+It fails if an announced event, a listed recording, a saved mark or zone, a model's version or one
+of its labels is lost, if the blind camera raises an event, if a webhook misses a message, or if the
+other service's memory or descriptors grow.
 """
 
 import os
@@ -18,7 +19,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 
@@ -26,7 +27,7 @@ import httpx
 import numpy as np
 import psutil
 
-from polaract import SHIPPED_MODELS
+from polaract import SHIPPED_MODELS, teach
 from polaract.client import Client
 from polaract.clips.reader import Clip
 from polaract.config import SimulatedSource
@@ -34,6 +35,7 @@ from polaract.sources.simulated.feed import frames
 from tests.delivery.receivers import webhook
 from tests.needs import mounted
 from tests.programs import eventually, free_port, replayed, serving, write_config
+from tests.teaching import footage
 
 ROUND_S, WARM_UP_SHARE = 15, 0.2
 CLASSIFY = "/v1/models/demo/classify?fps=4.5"
@@ -52,6 +54,11 @@ def write_clips(folder):
     np.save(folder / "blind.npy", still)
     np.save(folder / "scene.npy", planes := scene(200))
     np.save(folder / "clip.npy", planes[:40])
+    np.save(folder / "small.npy", footage.recording(["up", "down", "up"])[0])
+    for label, seed in product(["left", "right"], range(4)):
+        (folder / "first" / label).mkdir(parents=True, exist_ok=True)
+        np.savez(folder / f"first/{label}/{seed}.npz", x=footage.moving(label, seed), fps=12.5)
+    teach(folder / "first", folder / "mine")
 
 
 class Plant:
@@ -62,6 +69,9 @@ class Plant:
         shutil.copytree(SHIPPED_MODELS / "demo", folder / "models/demo")
         self.hook, hooks = hook, [{"url": hook.url}]
         cameras = {x: replayed(clips / f"{x}.npy", "demo", fps=4.5) for x in ("scene", "blind")}
+        cameras["plain"] = replayed(clips / "clip.npy", None, fps=4.5)
+        shutil.copytree(clips / "mine", folder / "models/mine")
+        self.marked, self.versions, self.zones_lost = {}, set(), 0
         events = {"clips": {"keep": True, "max_mb": 60}, "webhooks": hooks}
         self.config = {"cameras": cameras, "events": events}
         self.announced, self.listed, self.footprints = {}, set(), []
@@ -82,6 +92,14 @@ class Plant:
             if message.type == "event":
                 self.announced[message.id] = message
 
+    def upload(self):
+        content = (self.clips / "small.npy").read_bytes()
+        return self.http.post("/v1/recordings?fps=12.5", content=content).json()["id"]
+
+    def version_labels(self):
+        versions = self.http.get("/v1/models/mine/versions").json()["versions"]
+        return {each["id"]: set(each["labels"]) for each in versions}
+
     def measure(self):
         """Memory in MB and descriptors, with the workers' and without clients' sockets."""
         service, cameras = psutil.Process(self.server.process.pid), self.http.get("/v1/cameras")
@@ -91,6 +109,7 @@ class Plant:
             memory_mb = sum(process.memory_info().rss for process in processes) / 1e6
             self.footprints.append((memory_mb, sum(p.num_fds() for p in processes) - clients))
         self.listed |= {r["path"] for r in self.http.get("/v1/recordings").json()["recordings"]}
+        self.versions |= self.version_labels().keys()
 
     def losses(self):
         self.http.post("/v1/receivers/webhook 1/resend")
@@ -104,7 +123,18 @@ class Plant:
             eventually(lambda: not missed(), 90)
         stored = {id: self.http.get(f"/v1/events/{id}").json().get("key") for id in announced}
         clips = (Clip(self.data / "recordings" / path) for path in self.listed)
+        marks = {
+            id: self.http.get(f"/v1/recordings/{id}").json().get("marks", []) for id in self.marked
+        }
+        versions = self.version_labels()
         return {
+            "marks lost": sum(max(n - len(marks[id]), 0) for id, n in self.marked.items()),
+            "zones lost": self.zones_lost,
+            "versions lost": len(self.versions - versions.keys()),
+            "versions that lost a label": sum(
+                not {"left", "right"} <= x for x in versions.values()
+            ),
+            "no teaching finished": len(versions) < 2,
             "events lost": sum(stored[id] != message.key for id, message in announced.items()),
             "events of the blind camera": sum(m.camera == "blind" for m in announced.values()),
             "messages that the webhook missed": len(missed()),
@@ -150,12 +180,64 @@ def lock_the_database(plant):
             time.sleep(10)
 
 
-def fill_the_disk(plant):
+def fill_the_disk(plant, seconds=10):
     if not plant.mortal:
         with (filler := plant.data / "filler").open("wb") as file, suppress(OSError):
             os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(plant.data).free)
-        time.sleep(10)
+        time.sleep(seconds)
         filler.unlink()
+
+
+def fail_a_takes_writes(plant):
+    """On one service the disk is full for four seconds, and the other is killed."""
+    started = plant.http.post("/v1/cameras/scene/takes", json={"size": "102x85"})
+    if started.is_success:
+        time.sleep(2)
+        marks = f"/v1/takes/{(id := started.json()['id'])}/marks"
+        if all(
+            plant.http.post(marks, json={"label": x}).is_success and not time.sleep(1.5)
+            for x in ("x", None)
+        ):
+            plant.marked[id] = 1
+        kill_the_service(plant), fill_the_disk(plant, 4)
+        plant.http.post(f"/v1/takes/{id}/stop")
+
+
+def edit_twice_at_once(plant):
+    """Each editor adds marks and zones to what it has read, and tries again if it is refused."""
+
+    def add(url, method, change):
+        while True:
+            answer = plant.http.request(method, url, json=change(plant.http.get(url).json()))
+            if answer.status_code != 409:
+                return answer.raise_for_status()
+
+    def edit(numbers):
+        for n in numbers:
+            mark = {"label": "y", "start_s": n / 2, "end_s": n / 2 + 0.4}
+            add(
+                url,
+                "PATCH",
+                lambda now, x=mark: {"marks": [*now["marks"], x], "revision": now["revision"]},
+            )
+            zone = {str(n): {"box": [0, 0, 1, 1]}}
+            add(zones, "PUT", lambda now, x=zone: now | {"zones": now["zones"] | x})
+
+    id = plant.upload()
+    url, zones = f"/v1/recordings/{id}", "/v1/cameras/plain/zones"
+    plant.http.put(zones, json={"zones": {}})
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(edit, [range(0, 10, 2), range(1, 10, 2)]))
+    plant.marked[id] = 10
+    plant.zones_lost += 10 - len(plant.http.get(zones).json()["zones"])
+
+
+def teach_again(plant):
+    """From the recordings so far, and perhaps into another fault. The next round doesn't wait."""
+    plant.http.patch(f"/v1/recordings/{plant.upload()}", json={"label": "none"})
+    if plant.http.post("/v1/models/mine/teach", json={}).status_code == 202:
+        time.sleep(random.uniform(2, 20))
+        random.choice([kill_the_service, fill_the_disk, lambda _: time.sleep(20)])(plant)
 
 
 def copy_half_a_bundle(plant):
@@ -191,6 +273,7 @@ def stall_clients(plant):
 FAULTS = [
     *(kill_a_worker, kill_the_service, record_during_a_fault, fail_the_webhook, lock_the_database),
     *(fill_the_disk, copy_half_a_bundle, reload, post_clips, stall_clients),
+    *(fail_a_takes_writes, edit_twice_at_once, teach_again),
 ]
 
 
@@ -206,7 +289,10 @@ def soak(folder, clips, mortal, minutes):
         time.sleep(ROUND_S)
         plant.measure()
         losses = plant.losses()
-    print(f"{len(plant.announced)} events and {len(plant.listed)} recordings", dict(counts), losses)
+    kept = (
+        f"{len(plant.announced)} events, {len(plant.listed)} recordings, {len(plant.marked)} marked"
+    )
+    print(f"{kept}, {len(plant.versions)} versions", dict(counts), losses)
     if not mortal:
         settled = plant.footprints[round(WARM_UP_SHARE * len(plant.footprints)) :]
         parts = settled[: len(settled) // 4], settled[-len(settled) // 4 :]

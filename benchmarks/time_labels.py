@@ -33,7 +33,7 @@ def write(folder, minutes):
     picture = np.kron(texture, np.ones((8, 8), np.uint8))
     with av.open(folder / "long.mp4", "w") as container:
         stream = container.add_stream("libx264", rate=FPS, options={"bf": "0"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         frames = (av.VideoFrame.from_ndarray(np.roll(picture, n, 1), "gray") for n in range(250))
         packets = [packet for frame in (*frames, None) for packet in stream.encode(frame)]
         for number in range(60 * FPS * minutes):

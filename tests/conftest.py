@@ -128,6 +128,8 @@ def group_of(item):
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
+        if "models" in item.fixturenames:
+            item.add_marker(pytest.mark.trained)
     places = {group: place for place, group in enumerate(FIRST_GROUPS)}
     items.sort(key=lambda item: places.get(group_of(item), len(places)))
 

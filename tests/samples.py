@@ -62,8 +62,9 @@ def write_video(path, pictures, codec="ffv1", pix_fmt="gray", times_ms=None, fps
     source = "rgb24" if pictures.ndim == 4 else "gray" if pictures.itemsize == 1 else "gray16le"
     with av.open(str(path), "w", options=options.pop("muxer", {})) as container:
         stream = container.add_stream(codec, rate=fps, options=options)
-        stream.height, stream.width, stream.pix_fmt = *pictures.shape[1:3], pix_fmt
-        stream.codec_context.time_base = Fraction(1, 1000 if times_ms else fps)
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = *pictures.shape[1:3], pix_fmt
+        coder.time_base = Fraction(1, 1000 if times_ms else fps)
         for index, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, format=source)
             frame.pts = times_ms[index] if times_ms else index

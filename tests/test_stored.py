@@ -34,7 +34,7 @@ def test_a_service_starts_on_it_and_gives_the_answers_of_then(stored):
     then = json.loads((stored / "answers.json").read_text())
     with serving(stored, {}) as server:
         assert server.http.get("/v1/events").json()["events"] == [
-            {"zone": None} | event for event in then["events"]
+            {"zone": None, "doubts": []} | event for event in then["events"]
         ]
         assert server.http.get("/v1/recordings").json()["labels"] == then["recordings"]
         for name, scores in then["scores"].items():
@@ -55,7 +55,18 @@ def test_messages_that_were_undelivered_then_are_delivered_and_a_switch_holds(tm
         with serving(stored, config | {"cameras": {"a": replayed("left0.npz", None)}}) as server:
             eventually(lambda: len(hook.taken) >= len(waiting) > 2)
             assert server.camera("a")["model"] == "blobs"
-    assert [body for body, _ in hook.taken[: len(waiting)]] == [m | {"zone": None} for m in waiting]
+    assert [body for body, _ in hook.taken[: len(waiting)]] == [
+        m | {"zone": None, "doubts": []} for m in waiting
+    ]
+
+
+def test_corrections_that_differ_in_letter_case_count_as_one_label(tmp_path):
+    stored = shutil.copytree(STORED / "2", tmp_path / "stored")
+    with closing(sqlite3.connect(stored / "data/events.sqlite3")) as then, then:
+        then.execute("UPDATE events SET corrected = upper(label)")
+    with serving(stored, {}) as server:
+        events = server.http.get("/v1/events").json()["events"]
+    assert events and all(event["corrected"] == event["label"] for event in events)
 
 
 def test_a_taught_model_gives_the_answer_of_then():

@@ -18,6 +18,7 @@ tests:
       - {series: 'polaract_disk_free_bytes', values: 9e9x20 1e9x20}
       - {series: 'polaract_camera_state{camera="c", state="blind"}', values: 0x20 1x20}
       - {series: 'polaract_camera_fresh{camera="c"}', values: 1x20 0x20}
+      - {series: 'polaract_camera_doubt{camera="d", cause="covered"}', values: 0 1 0x18 1x20}
       - {series: 'polaract_bad_pictures_total{camera="a", cause="knocked"}', values: 0x30 1x10}
       - {series: 'polaract_delivery_rejected{receiver="mqtt"}', values: 0x20 1x20}
       - {series: 'polaract_events_waiting', values: 0 1 0x18 3x20}
@@ -79,7 +80,12 @@ tests:
         eval_time: 40m
         exp_alerts:
           - exp_labels: {severity: critical, camera: c, state: blind}
-            exp_annotations: {summary: "c is black, covered or frozen"}
+            exp_annotations: {summary: "c is black, white or frozen"}
+      - alertname: PictureInDoubt
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, camera: d, cause: covered}
+            exp_annotations: {summary: "d may be covered"}
       - alertname: CameraKnocked
         eval_time: 40m
         exp_alerts:

@@ -50,7 +50,12 @@ groups:
         expr: polaract_camera_state{state="blind"} == 1
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.camera }} is black, covered or frozen"}
+        annotations: {summary: "{{ $labels.camera }} is black, white or frozen"}
+      - alert: PictureInDoubt
+        expr: polaract_camera_doubt{cause!="knocked"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.camera }} may be {{ $labels.cause }}"}
       - alert: CameraKnocked
         expr: increase(polaract_bad_pictures_total{cause="knocked"}[15m]) > 0
         for: 0m

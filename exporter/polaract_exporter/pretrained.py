@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from polaract.errors import BundleError, SettingError
+from polaract.files import checksum
 from polaract.learning.cache import cache_folder
 from polaract.progress import console
-from polaract.recognizers.bundle import sha256_of
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Part:
                     f"{self.origin} can't be downloaded ({type(error).__name__}); "
                     f"fetch it elsewhere and put it at {self.path}"
                 ) from error
-        if sha256_of(self.path) != self.sha256:
+        if checksum(self.path) != self.sha256:
             raise BundleError(f"{self.path} has the wrong checksum; delete it and try again")
         return self.path
 

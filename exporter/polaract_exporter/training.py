@@ -10,6 +10,7 @@ from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.event_rules import Rule
 from polaract.learning import rule_fitting
+from polaract.learning.cache import in_use
 from polaract.learning.datasets import read_examples
 from polaract.learning.evaluation import evaluate, play
 from polaract.learning.examples import Example
@@ -45,6 +46,7 @@ class Data:
         return read_examples(self.path, self.layout, self.fps, cell, self.zones, self.options)
 
 
+@in_use()
 def train(recipe: AnyRecipe, data: Data, out: Path, start: Path | None = None) -> Card:
     check_destination(out)
     if data.options and data.options.cell:

@@ -16,6 +16,7 @@ from polaract.errors import (
     BundleError,
     ClipError,
     DeviceError,
+    InternalError,
     LimitError,
     PolaractError,
     SettingError,
@@ -31,9 +32,9 @@ SHIPPED_MODELS = (_package if (_package / "models").is_dir() else _package.paren
 
 __all__ = [
     "BundleError", "Classification", "Client", "ClipError", "DeviceError", "Event", "Example",
-    "Light", "LimitError", "Model", "Pipeline", "PolaractError", "Prediction", "ServiceError",
-    "SettingError", "UnknownFormatError", "UnreachableError", "Zone", "false_color", "load_model",
-    "read_frames", "split_angles", "stokes", "teach",
+    "InternalError", "Light", "LimitError", "Model", "Pipeline", "PolaractError", "Prediction",
+    "ServiceError", "SettingError", "UnknownFormatError", "UnreachableError", "Zone", "false_color",
+    "load_model", "read_frames", "split_angles", "stokes", "teach",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """The service's configuration file."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -29,10 +30,14 @@ from polaract.settings import (
     Positive,
     Settings,
     WxH,
+    may_hold_password,
     read_yaml,
 )
 
 Name: TypeAlias = Annotated[str, StringConstraints(pattern=r"^\w[\w .-]{0,63}$")]
+
+_ADDRESS = re.compile(r"://|^[^/]+:.*@")  # With a scheme, or as USER:PASSWORD@HOST.
+_TAKE_ADDRESSES = ("url", "allowed_origins")
 
 
 class GenicamSource(Settings):
@@ -123,6 +128,7 @@ class MqttConfig(Settings):
     topic: Topic = "polaract"
     client_id: Annotated[str, StringConstraints(pattern=r"^[^#+/]+$")] | None = None
     status_topic: Topic | None = None
+    label_wills: bool = True
     tls: bool = False
     ca_file: Location | None = None
     cert_file: Location | None = None
@@ -231,7 +237,27 @@ def read_secret(path: Path | None) -> str | None:
 
 
 def read_config(path: Path) -> Config:
-    return Config.checked(read_yaml(path), path, folder=path.absolute().parent)
+    _refuse_stray_addresses(values := read_yaml(path), f"{path}: ")
+    return Config.checked(values, path, folder=path.absolute().parent)
+
+
+def _refuse_stray_addresses(value: Any, place: str, key: str = "") -> None:
+    """A camera's address holds its password, and only what comes as `url` is kept out of sight.
+
+    Anywhere else, some message would quote it.
+    """
+    stray = isinstance(value, str) and key not in _TAKE_ADDRESSES and bool(_ADDRESS.search(value))
+    if isinstance(value, dict):
+        stray = key != "labels" and any(map(may_hold_password, value))
+    if stray:
+        raise SettingError(
+            f"{place.rstrip('.: ')}: it holds an address, which isn't shown here. A camera's goes "
+            'in a source of type stream, as url: "ADDRESS", with a space after the colon'
+        )
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        _refuse_stray_addresses(inner, f"{place}{name}.", str(name).lower())
+    for inner in value if isinstance(value, list) else ():
+        _refuse_stray_addresses(inner, place, key)
 
 
 def demo_config(port: int | None) -> Config:

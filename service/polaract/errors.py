@@ -11,6 +11,14 @@ class SettingError(PolaractError):
     """A configuration, recipe, manifest or option is wrong."""
 
 
+class LossError(SettingError):
+    """Teaching again would lose what the model knows, unless `option` says that it may."""
+
+    def __init__(self, message: str, option: str) -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class DeviceError(SettingError):
     """The device that was asked for can't be used."""
 
@@ -45,6 +53,10 @@ class StorageError(PolaractError):
 
 class BusyError(PolaractError):
     """Something else must end first."""
+
+
+class ConflictError(PolaractError):
+    """A change would overwrite another, which was made since its sender last looked."""
 
 
 class InternalError(PolaractError):

@@ -18,6 +18,8 @@ RESERVED_LABELS = (NO_ACTION, UNKNOWN)
 
 Phase: TypeAlias = Literal["start", "update", "end"]
 
+_DOUBTS = "What was doubtful about the picture then: black, covered, frozen or knocked"
+
 
 def _optional(description: str, **more: Any) -> Any:
     """A field that is left out of the JSON unless it has a value."""
@@ -77,6 +79,7 @@ class Event(Record):
     end_s: float = Field(description="When it ended. Until the `end`, how far it is known to last")
     announced_s: float = Field(description="When a live client is first told of it")
     reason: str | None = Field(default=None, description="Why it ended")
+    doubts: list[str] = Field(default=[], description=_DOUBTS)
 
 
 class Classification(Scored):
@@ -118,6 +121,7 @@ class EventMessage(Record):
     start: datetime = Field(description="When the action started")
     end: datetime | None = Field(description="When it ended")
     reason: str | None = Field(description="Why it ended")
+    doubts: list[str] = Field(default=[], description=_DOUBTS)
     corrected: str | None = Field(description="The label that a person gave it afterwards")
     key: str = Field(description="Unique among all services")
     sequence: int = Field(description="Of this message. One that comes twice has the same")
@@ -149,6 +153,7 @@ class State(StrEnum):
     CONNECTING = "connecting"
     WARMING_UP = "warming_up"
     STREAMING = "streaming"
+    NO_MODEL = "no_model"  # The model that it should run is missing.
     BLIND = "blind"
     OFFLINE = "offline"
 
@@ -181,6 +186,7 @@ class CameraReport(BaseModel):
     label: str | None = Field(default=None, description="As a zone's, for a camera without zones")
     state: State = State.CONNECTING
     cause: str | None = Field(default=None, description="What is wrong now, if anything")
+    doubt: str | None = Field(default=None, description="As an event's. The model runs on")
     last_error: str | None = None
     layout: Layout | None = None
     fps: float = Field(default=0, description="Frames that arrive in a second")

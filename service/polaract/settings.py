@@ -90,15 +90,15 @@ def describe(faults: Any) -> str:
     """Pydantic's faults, each as the key's path, what is wrong, and what was given."""
     lines = []
     for fault in faults:
-        given = f" (got {fault['input']!r})" if _may_be_shown(fault["input"]) else ""
+        shown = isinstance(fault["input"], str) and not may_hold_password(fault["input"])
+        given = f" (got {fault['input']!r})" if shown else ""
         message = fault["msg"].removeprefix("Value error, ") + given
         lines.append(": ".join(filter(None, [".".join(map(str, fault["loc"])), message])))
     return "; ".join(lines)
 
 
-def _may_be_shown(value: Any) -> bool:
-    """A URL may hold a password."""
-    return isinstance(value, str) and not any(mark in value for mark in ("://", "@"))
+def may_hold_password(value: object) -> bool:
+    return any(mark in str(value) for mark in ("://", "@"))
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -113,9 +113,8 @@ class _TextLoader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value} is given twice", key.start_mark
-                )
+                name = "a key" if may_hold_password(key.value) else key.value
+                raise yaml.MarkedYAMLError(None, None, f"{name} is given twice", key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 

@@ -110,8 +110,7 @@ def test_a_wrong_form_is_explained(server, form, words):
 
 
 def test_promised_uploads_count_against_the_free_disk(monkeypatch):
-    free = namedtuple("Usage", "free")(uploads.RESERVE_BYTES + 1500)
-    monkeypatch.setattr(uploads.shutil, "disk_usage", lambda _: free)
+    monkeypatch.setattr(uploads, "free_bytes", lambda _: uploads.RESERVE_BYTES + 1500)
     spool = uploads.Spool(LimitsConfig())
     request = namedtuple("Request", "headers")({"content-length": "1000"})
     with spool.slot(request), pytest.raises(LimitError, match="free space"), spool.slot(request):

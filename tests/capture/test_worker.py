@@ -63,7 +63,7 @@ def test_a_gap_ends_a_recording_and_a_scrap_is_not_kept(tmp_path, frames, second
     for index, time_s in enumerate([*np.arange(frames) / 10, 7, 7.1]):
         take.update(Frame(index, time_s, lambda: np.ones((8, 8, 4), np.uint8), Layout.ANGLES))
     assert isinstance(take.recorder.done.exception(10), CameraError) != kept
-    lengths = [len(list(Clip(path).frames(polarized=True))) for path in tmp_path.iterdir()]
+    lengths = [len(list(Clip(path).frames(polarized=True))) for path in tmp_path.glob("[!.]*")]
     assert lengths == [frames] * kept
 
 
@@ -80,7 +80,7 @@ def test_a_camera_that_waits_for_its_turn_is_looked_at_twice_a_second():
 
         report = writer.update(Frame(index, index / 8, pixels, Layout.INTENSITY))
     assert set(unpacked) == {0, 5, 10, 15}
-    assert report.fault is Fault.BLACK
+    assert report.finding is Fault.BLACK
 
 
 def test_a_camera_that_waits_for_its_turn_reports_every_frame_in_order():

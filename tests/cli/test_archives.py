@@ -134,6 +134,13 @@ def test_an_archive_goes_on_after_a_bad_file_and_retries_it(tmp_path, data_set, 
     shutil.copyfile(archive / "right/0.npy", bad)
     run(*command, "--fps=20")
     assert (len(rows()), rows()[-1]["label"]) == (19, "right")
+    for path in archive.glob("*/*.npy"):
+        os.utime(path, (1e9, 1e9))
+    run(*command, "--fps=20")
+    for old, new in [("left", "x"), ("right", "left"), ("x", "right")]:  # Equal in size and date.
+        (archive / old).rename(archive / new)
+    run(*command, "--fps=20")
+    assert {row["label"] for row in rows() if "/left/" in row["clip"]} == {"right"}
     assert "other options" in refusal(*command, "--fps=10")
     with out.open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)

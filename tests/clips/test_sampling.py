@@ -17,6 +17,8 @@ def test_each_moment_gets_its_nearest_frame_despite_losses(source_fps, fps, star
     kept = np.random.default_rng(seed).random(100) > 0.2
     kept[:2] = True
     times = start_s + np.flatnonzero(kept) / source_fps
+    gaps = np.flatnonzero(np.diff(times) > 3 / fps)
+    times = times[: gaps[0] + 1] if len(gaps) else times
     picked = list(sample(timed(times), fps))
     assert len(picked) >= int((times[-1] - times[0]) * fps) + 1
     for number, frame in enumerate(picked):

@@ -1,5 +1,6 @@
 import json
 import random
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -47,9 +48,40 @@ def test_a_broker_that_was_away_gets_every_event_and_then_the_last_will(tmp_path
             wanted = set(range(1, newest_sequence(server) + 1))
             eventually(lambda: wanted <= sequences(), 40)
             server.process.kill()
-            eventually(lambda: heard[-1] == (STATUS, b"offline"))
+            eventually(lambda: dict(heard)[STATUS] == b"offline")
     assert ("polaract/label/a", b"left") in heard
     assert (STATUS, b"online") in heard
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_each_labels_subscriber_is_told_when_the_service_dies_or_hangs(tmp_path, models, how):
+    def labels():
+        return [dict(heard).get(f"polaract/label/a/{zone}") for zone in "xy"]
+
+    config = eventful(tmp_path, models, mqtt={"host": "127.0.0.1", "port": (port := free_port())})
+    config["cameras"]["a"]["zones"] = {zone: {"box": [0, 0, 1, 1]} for zone in "xy"}
+    with broker(tmp_path, port), subscriber(port) as heard, serving(tmp_path, config) as server:
+        eventually(lambda: all(labels()))
+        server.process.send_signal(how)
+        eventually(lambda: labels() == [b"", b""])
+        server.process.kill()
+
+
+def test_a_receiver_that_rejects_everything_is_shown_also_after_a_restart(tmp_path, models):
+    def causes():
+        [report] = server.http.get("/v1/receivers").json()["receivers"]
+        return report["cause"] and [
+            report["cause"],
+            *server.http.get("/v1/overview").json()["problems"],
+        ]
+
+    with webhook(lambda: 422) as hook:
+        config = eventful(tmp_path, models, webhooks=[{"url": hook.url}])
+        with serving(tmp_path, config) as server:
+            cause, banner = eventually(causes)
+        assert "it answered 422" in cause and cause in banner
+        with serving(tmp_path, config | {"cameras": {}}) as server:
+            assert causes() == [cause, banner]
 
 
 def failure(receiver):

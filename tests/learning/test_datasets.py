@@ -1,9 +1,12 @@
+import time
+
 import cv2
 import numpy as np
 import pytest
 
 from polaract.errors import SettingError
-from polaract.learning.cache import cache_folder, cached, for_each
+from polaract.learning import cache
+from polaract.learning.cache import cache_folder, cached, in_use
 from polaract.learning.datasets import read_examples
 from tests.samples import write_video
 
@@ -110,8 +113,26 @@ def test_runs_that_share_the_cache_dont_trip_each_other():
 
     assert (cached("raced", overtaken) / "pixels").read_text() == "first"
     (vanished := cache_folder() / "clips/draft").symlink_to("gone")
-    assert for_each([1], str, "") == {1: "1"}
+    with in_use():
+        assert cached("raced", overtaken).exists()
     vanished.unlink()
+
+
+def test_the_cache_is_bounded_and_spares_what_a_run_uses(tmp_path, monkeypatch):
+    def entry(key):
+        time.sleep(0.02)
+        return cached(key, lambda draft: (draft / "x").write_bytes(bytes(1000)))
+
+    monkeypatch.setenv("POLARACT_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    old = entry("old")
+    time.sleep(0.02)
+    with in_use():
+        with in_use():
+            own = [entry(key) for key in "abc"]
+        assert [path.exists() for path in (old, *own)] == [False, True, True, True]
+        entry("a")
+    assert [path.exists() for path in own] == [True, False, True]
 
 
 def test_each_file_of_a_label_folder_is_read_or_named(real_data, tmp_path, capsys):

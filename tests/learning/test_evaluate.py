@@ -14,7 +14,8 @@ from polaract.learning.report import as_html
 from polaract.pipeline.classify import classify, frames_for
 from polaract.progress import console
 from tests.learning.recordings import drifting, example
-from tests.samples import FPS
+from tests.programs import output
+from tests.samples import FPS, blobs
 
 SPANS = [("left", 3, 6), ("right", 10, 13), ("left", 17, 20)]
 RULES = {"start_score": 0.45, "min_duration_s": 0.5}  # The scene is new to the model.
@@ -125,3 +126,15 @@ def test_the_report_keeps_labels_as_text(model, folder):
     page = Page(as_html("<script>", model.card, evaluation))
     assert "script" not in dict(page.tags)
     assert ("<script>, taken for run" in page.text, "fine.mkv" in page.text) == (True, False)
+
+
+def test_evaluate_says_what_the_picture_check_left_out(tmp_path, bundle):
+    np.save(tmp_path / "a.npy", np.concatenate([blobs("left", 60), 0 * blobs("left", 60)]))
+    np.save(tmp_path / "b.npy", 0 * blobs("left", 60))
+    (tmp_path / "x.csv").write_text("path,label,start,end\na.npy,left,0,6\nb.npy,right,,")
+    command = "polaract", "evaluate", bundle, "--data", tmp_path / "x.csv", "--fps=20"
+    said = output(*command, "--report", tmp_path / "x.html")
+    for text in (said, (tmp_path / "x.html").read_text()):
+        assert "a.npy: 3.0 s were left out, as the picture is black" in text
+        assert "b.npy: the picture is black" in text
+    assert "black" not in output(*command, "--no-check-picture")

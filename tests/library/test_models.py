@@ -9,6 +9,7 @@ from rich.console import Console
 import polaract
 from polaract import progress
 from polaract.learning.cache import fingerprint
+from polaract.learning.teaching.again import Lessons
 from polaract.polarization.reduce import reduce
 from polaract_exporter.stpnet.export import load_network
 from tests.samples import FPS, SPEEDS, blobs, mosaic, write_video
@@ -127,8 +128,8 @@ def examples_read(monkeypatch):
     class ReadError(Exception):
         pass
 
-    def stop(examples, *_):
-        raise ReadError(examples)
+    def stop(data, *_):
+        raise ReadError(Lessons.of(data).examples)
 
     def read(data, **options):
         with pytest.raises(ReadError) as stopped:

@@ -2,6 +2,9 @@
 
 import csv
 import shutil
+import sqlite3
+from contextlib import closing
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -101,6 +104,60 @@ def test_zones_are_drawn_named_and_keep_their_rules(server, page):
     assert zones["belt"] == {"box": pytest.approx([0.5, 0.4, 0.4, 0.5], abs=0.01)}
     press(page, "Undo")
     expect(page.locator(".zone")).to_have_text(["old"])
+
+
+def test_two_tabs_keep_each_others_zones_and_marks(server, folder, page):
+    def in_both(address):
+        for tab in (page, other):
+            tab.goto(f"{server.url}/#/{address}")
+
+    page.refusals += ["/zones", "/v1/recordings/"]
+    other = page.context.new_page()
+    in_both("cameras/zoned")
+    for tab, name, x in [(page, "mine", 0.4), (other, "theirs", 0.7)]:
+        press(tab, "Edit zones")
+        drag(tab, tab.locator(".zones.editing"), (x, 0.5), (x + 0.2, 0.9))
+        tab.keyboard.type(name)
+    press(other, "Save zones")
+    expect(other.locator(".toast")).to_contain_text("saved")
+    press(page, "Save zones")
+    expect(page.locator(".toast.failed")).to_contain_text("changed elsewhere")
+    press(page, "Save zones")
+    expect(page.locator(".zone")).to_have_text(["old", "theirs", "mine"])
+
+    np.save(folder / "shared.npy", blobs("left", 200))
+    id = server.http.post(
+        "/v1/recordings?fps=20", content=(folder / "shared.npy").read_bytes()
+    ).json()["id"]
+    in_both(f"examples/{id}")
+    add_labels(other, ["wave"]), add_labels(page, ["wave"])
+    drag(other, other.locator(".lane"), (0.1, 0.5), (0.2, 0.5))
+    expect(other.locator(".title").get_by_role("status")).to_have_text("Saved")
+    drag(page, page.locator(".lane"), (0.5, 0.5), (0.6, 0.5))
+    expect(page.locator(".toast.failed").last).to_contain_text("That change isn't saved")
+    expect(page.locator(".marks button")).to_contain_text(["0:01"])
+    assert len(server.http.get(f"/v1/recordings/{id}").json()["marks"]) == 1
+    other.close(), page.goto("about:blank")
+    server.http.delete(f"/v1/recordings/{id}")
+
+
+def test_days_are_those_of_the_browsers_time_zone(server, folder, browser):
+    start_s = datetime.fromisoformat("2020-09-15T23:30+10:00").timestamp()
+    with closing(sqlite3.connect(folder / "data/events.sqlite3")) as database, database:
+        row = "(-1, 'old', 'gone', 'm', 'x', 'end', 1, ?, ?, 0)"
+        columns = "id, key, camera, model, label, phase, score, start_s, last_s, sequence"
+        database.execute(f"INSERT INTO events ({columns}) VALUES {row}", (start_s, start_s + 2))
+        database.commit()
+        with browser.new_context(timezone_id="Australia/Sydney", locale="en-US") as context:
+            page = context.new_page()
+            page.goto(
+                f"{server.url}/#/events?days=custom&from=2020-09-01T00:00&to=2020-10-20T00:00"
+            )
+            expect(page.locator(".bars button")).to_have_count(49)
+            expect(page.locator(".bars button:enabled")).to_have_attribute(
+                "title", "Sep 15: 1 event, 2.0 s"
+            )
+        database.execute("DELETE FROM events WHERE key = 'old'")
 
 
 def test_an_upload_is_mended_marked_trimmed_relabelled_and_deleted(server, folder, page):

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from polaract import teach
 from tests.programs import eventually, messages, replayed, serving, write_config
 from tests.samples import blobs
+from tests.teaching import footage
 
 RULES = {"start_score": 0.5, "min_duration_s": 0.1}
 HALVES = {"l": {"box": [0, 0, 0.5, 1]}, "r": {"box": [0.5, 0, 0.5, 1]}}
@@ -116,3 +118,94 @@ def test_a_source_needs_no_configuration_and_its_password_shows_nowhere(tmp_path
         shown = [json.dumps(server.reaches("camera", "offline")), server.http.get("/metrics").text]
         shown.append(Path(f"/proc/{server.process.pid}/cmdline").read_text())
     assert not any("hunter2" in text for text in [*shown, server.log.read_text()])
+
+
+def test_a_chosen_model_outlasts_being_switched_off_but_not_its_camera(tmp_path, config):
+    def reloaded(**cameras):
+        write_config(tmp_path, config | {"cameras": cameras})
+        assert server.http.post("/v1/reload").is_success
+        return cameras and (server.camera("a")["model"], list(labels(server)))
+
+    def choose():
+        server.http.put("/v1/cameras/a/model", json={"model": "other"})
+        server.http.put("/v1/cameras/a/zones", json={"zones": {"drawn": HALVES["l"]}})
+
+    shutil.copy(tmp_path / "two.npy", tmp_path / "another.npy")
+    with serving(tmp_path, config) as server:
+        choose()
+        off = server.http.put("/v1/cameras/a/model", json={"model": None}).json()
+        assert "other is switched off" in off["cause"]
+    with serving(tmp_path, config) as server:
+        own, chosen, configured = (
+            config["cameras"]["a"],
+            ("other", ["drawn"]),
+            ("blobs", ["l", "r"]),
+        )
+        assert reloaded(a=own) == chosen
+        assert reloaded(a=own | replayed("two.npy", fps=21)) == chosen
+        assert reloaded(a=own | replayed("another.npy")) == configured
+        assert reloaded(a=own) == chosen
+        assert server.http.delete("/v1/cameras/a/model").json()["model"] == "blobs"
+        choose(), reloaded()
+        assert reloaded(a=own) == configured
+
+
+def test_a_missing_model_and_a_misplaced_bundle_are_named(tmp_path, config):
+    models = tmp_path / "models"
+    with serving(tmp_path, config) as server:
+        server.reaches("a", "streaming")
+        (models / "unzipped").mkdir(), (models / "notes").mkdir()
+        (models / "blobs").rename(models / "unzipped/blobs")
+        shutil.copytree(models / "other", models / "bare", ignore=shutil.ignore_patterns("*.json"))
+        assert "no bundle named blobs" in server.reaches("a", "no_model")["cause"]
+        problems = server.http.get("/v1/models").json()["problems"]
+        assert problems.keys() == {"unzipped", "bare"}
+        assert "one folder too deep" in problems["unzipped"] and "no model.json" in problems["bare"]
+        (models / "unzipped/blobs").rename(models / "blobs")
+        server.reaches("a", "streaming")
+
+
+def test_a_doubt_shows_on_the_camera_in_its_metrics_and_on_its_event(tmp_path):
+    clips = {x: [footage.moving(x, seed) for seed in range(4)] for x in ("left", "right")}
+    teach(clips, tmp_path / "models/square", fps=footage.FPS)
+    steps = [(0, 0)] * 15 + [(1.6, 0)] * 36 + [(0, 0)] * 15
+    clip = footage.filmed(np.array([19, 36]) + np.cumsum(steps, axis=0))
+    clip[30:] = np.roll(clip[30:], 7, 1)
+    np.save(tmp_path / "clip.npy", clip)
+    camera = replayed("clip.npy", "square", fps=footage.FPS)
+    with (
+        serving(tmp_path, {"cameras": {"a": camera}}) as server,
+        server.stream("?after=0") as stream,
+    ):
+        report = eventually(lambda: (a := server.camera("a"))["doubt"] and a)
+        assert (report["state"], report["doubt"]) == ("streaming", "knocked")
+        assert 'camera_doubt{camera="a",cause="knocked"} 1' in server.http.get("/metrics").text
+        end = next(event for event in messages(stream, "event") if event["phase"] == "end")
+        assert (end["label"], end["doubts"]) == ("right", ["knocked"])
+        assert server.http.get(f"/v1/events/{end['id']}").json()["doubts"] == ["knocked"]
+
+
+ADDRESS = "rtsp://admin:Hunter2@127.0.0.1:1/live?key=Hunter2"
+SLIPS = [
+    f"source: {{type: stream, url:{ADDRESS.partition('?')[0]}}}",
+    f"source:\n      type: stream\n      url:{ADDRESS}",
+    f"source:\n      url:{ADDRESS}",
+    f"source: {{type: file, path: '{ADDRESS}'}}",
+    "source: {type: file, path: 'admin:Hunter2@127.0.0.1/live'}",
+    "source: {type: stream, url: rtsp://admin:a,Hunter2@127.0.0.1}",
+    f"source: {{type: '{ADDRESS}'}}",
+    f"source: {{type: genicam, producer: '{ADDRESS}'}}",
+    f"source: {{type: simulated}}\n    model: '{ADDRESS}'",
+    f"source: {{type: simulated}}\n  '{ADDRESS}': 1",
+    f"source: {{type: simulated}}\nevents: {{mqtt: {{host: '{ADDRESS}'}}}}",
+]
+
+
+def test_an_address_in_the_wrong_place_is_refused_and_its_password_shows_nowhere(tmp_path):
+    with serving(tmp_path, {}) as server:
+        for slip in SLIPS:
+            (tmp_path / "polaract.yaml").write_text(f"cameras:\n  a:\n    {slip}\n")
+            answer = server.http.post("/v1/reload")
+            assert answer.status_code == 422
+            shown = answer.text + server.http.get("/v1/overview").text + server.log.read_text()
+            assert "hunter2" not in shown.lower(), slip

@@ -1,5 +1,5 @@
 from polaract.capture.protocol import FrameReport
-from polaract.pipeline.picture_check import Fault
+from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.pipeline.zones import MISSING_FRAMES, Gap
 from polaract.polarization.layouts import Layout
 from polaract.runtime.health import Health, ZoneHealth
@@ -18,8 +18,8 @@ def streaming(camera_fps=10):
     return health, zone
 
 
-def arrive(health, time_s, *items, fault=None):
-    health.on_frame(FrameReport(time_s, Layout.MOSAIC, list(items), fault=fault), time_s)
+def arrive(health, time_s, *items, finding=None):
+    health.on_frame(FrameReport(time_s, Layout.MOSAIC, list(items), finding=finding), time_s)
 
 
 def test_frames_without_results_are_not_fresh():
@@ -39,9 +39,23 @@ def test_a_gap_means_warming_up_again():
 def test_a_blind_camera_is_not_fresh_and_is_counted_once():
     health, _ = streaming()
     for time_s in (1.1, 1.2):
-        arrive(health, time_s, fault=Fault.FROZEN)
+        arrive(health, time_s, finding=Fault.FROZEN)
     assert (health.report.state, health.report.cause) == ("blind", Fault.FROZEN.value)
-    assert (health.fresh(1.2), health.bad_pictures) == (False, {Fault.FROZEN: 1})
+    assert (health.fresh(1.2), health.bad_pictures) == (False, {"frozen": 1})
+
+
+def test_a_doubt_is_shown_and_leaves_the_camera_fresh():
+    health, _ = streaming()
+    arrive(health, 0.5, finding=Doubt.KNOCKED)
+    report = health.report
+    assert (report.state, report.doubt, report.cause) == (
+        "streaming",
+        "knocked",
+        Doubt.KNOCKED.value,
+    )
+    assert (health.fresh(1.2), health.bad_pictures) == (True, {"knocked": 1})
+    arrive(health, 0.6)
+    assert (report.doubt, report.cause) == (None, None)
 
 
 def test_a_slow_camera_says_so():

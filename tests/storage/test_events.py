@@ -44,9 +44,18 @@ def test_an_open_event_lasts_until_now_and_a_corrected_one_counts_as_that(databa
     store.add(replace(START, phase="end"))
     store.correct(START.key, "run")
     assert store.events(9, EventFilter(since_s=200)) == []
-    assert [len(store.counts(3600, 0, EventFilter(label=x))) for x in ("walk", "run")] == [0, 1]
+    assert [len(store.counts(float, EventFilter(label=x))) for x in ("walk", "run")] == [0, 1]
     assert [len(store.events(9, EventFilter(final_label=x))) for x in ("walk", "run")] == [0, 1]
     assert [len(store.events(9, EventFilter(label=x))) for x in ("walk", "run")] == [1, 0]
+
+
+def test_a_correction_is_spelled_as_its_label_was_before(database):
+    store = EventStore(database)
+    for key in "abcd":
+        store.add(replace(START, key=key))
+    typed = {"a": "WALK", "b": "Öffnen", "c": "öffnen", "d": "Place"}
+    stored = [store.correct(key, label, known=["place"]) for key, label in typed.items()]
+    assert stored == ["walk", "Öffnen", "Öffnen", "place"]
 
 
 def test_only_old_updates_are_forgotten(database):
@@ -69,7 +78,9 @@ def test_counts_equal_a_count_by_hand(database, period_s, offset_s):
             key = start_s - (start_s + offset_s) % period_s, "a", zone, corrected or "walk"
             counts[round(key[0]), *key[1:]] += 1
             seconds[round(key[0]), *key[1:]] += length_s
-    rows = EventStore(database).counts(period_s, offset_s, EventFilter(camera="a"))
+    rows = EventStore(database).counts(
+        lambda s: s - (s + offset_s) % period_s, EventFilter(camera="a")
+    )
     assert {tuple(row[:4]): row["count"] for row in rows} == counts
     assert {tuple(row[:4]): row["seconds"] for row in rows} == pytest.approx(seconds, abs=1e-4)
 
@@ -96,7 +107,8 @@ def test_a_time_filter_gives_what_overlaps_and_reads_no_older_history(database, 
             ids = 1 + np.flatnonzero(lasting & (starts_s < (until_s or np.inf)))
             wanted, steps[:] = EventFilter(since_s=since_s, until_s=until_s), []
             assert [row["id"] for page in store.pages(wanted) for row in page] == [*ids[::-1]]
-            assert sum(row["count"] for row in store.counts(3600, 0, wanted)) == len(ids)
+            started = np.count_nonzero((since_s <= starts_s) & (starts_s < (until_s or np.inf)))
+            assert sum(row["count"] for row in store.counts(float, wanted)) == started
             assert len(steps) < 300  # Reading all takes more than 600.
 
 
@@ -142,9 +154,10 @@ def test_a_corrected_address_takes_over_the_backlog_and_a_later_receiver_doesnt(
 
 
 def test_an_override_holds_until_the_configuration_changes(database):
-    overrides = Overrides(database)
-    overrides.set("a", "model", "old", "chosen")
-    assert [overrides.get("a", "model", x) for x in ("old", "new", "old")] == [
+    overrides = Overrides(database, "a", "serial 1")
+    overrides.set("model", "old", "chosen")
+    assert Overrides(database, "a", "serial 2").get("model", "old") == "old"
+    assert [overrides.get("model", x) for x in ("old", "new", "old")] == [
         "chosen",
         "new",
         "old",

@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 from collections import Counter
+from contextlib import closing
 
 import cv2
 import numpy as np
@@ -20,7 +21,9 @@ from polaract.errors import SettingError
 from polaract.learning.datasets import read_examples
 from polaract.learning.marks import Mark, Notes, write_notes
 from polaract.runtime.service import Service
+from polaract.storage.data_folder import DataFolder
 from polaract.storage.marking import OPEN_END_S, finish_take
+from polaract.storage.recordings import RecordingStore
 from tests.samples import blobs, mosaic, write_video
 
 WAVE, PUSH = ({"label": x, "start_s": s, "end_s": s + 0.5} for x, s in [("wave", 0.2), ("push", 1)])
@@ -73,8 +76,8 @@ def test_an_unreadable_take_keeps_its_closed_marks(service, root):
     (path := root / "_takes/a.mkv").parent.mkdir()
     path.write_bytes(bytes(1_100_000))
     marks = [Mark(**WAVE), Mark(label="push", start_s=1, end_s=OPEN_END_S)]
-    write_notes(path, Notes(marks=marks, unfinished=True))
-    assert finish_take(service.recordings, path, None, None).notes.marks == marks[:1]
+    notes = Notes(marks=marks, unfinished=True)
+    assert finish_take(service.recordings, path, notes, None).notes.marks == marks[:1]
 
 
 def test_an_upload_teaches_just_what_is_marked_and_so_does_its_manifest(http, root):
@@ -144,12 +147,60 @@ def test_the_trash_expires(service, http, root):
     old, new = ids(http).values()
     for id in (old, new):
         http.delete(f"/v1/recordings/{id}")
-    os.utime(root.parent / ".trash" / old, (0, 0))
-    service.recordings.empty_trash()
+    (first := service.data.trash.entries()[-2]).rename(first.with_name("0"))
+    service.data.trash.expire()
     assert [http.post(f"/v1/recordings/{id}/restore").status_code for id in (old, new)] == [
         404,
         200,
     ]
+
+
+def test_two_files_that_were_deleted_from_one_path_both_come_back(http, root):
+    contents = []
+    for seed in range(2):
+        store(root / "wave/twice.mkv", seed)
+        contents.append((root / "wave/twice.mkv").read_bytes())
+        http.delete(url := f"/v1/recordings/{ids(http)['wave/twice.mkv']}")
+    restored = [http.post(f"{url}/restore").json()["path"] for _ in range(2)]
+    assert [(root / path).read_bytes() for path in restored] == contents[::-1]
+
+
+def test_the_trash_of_0_2_0_can_still_be_restored(tmp_path):
+    store(clip := tmp_path / ".trash/0123/clip")
+    write_notes(clip, Notes(marks=[Mark(**WAVE)]))
+    clip.with_name("name").write_text("wave/0.mkv")
+    with closing(DataFolder(tmp_path)) as data:
+        recordings = RecordingStore(data)
+        restored = recordings.restore(recordings.at(data.recordings / "wave/0.mkv").id)
+    assert (restored.name, restored.notes.marks) == ("wave/0.mkv", [Mark(**WAVE)])
+
+
+def test_a_change_to_what_has_changed_since_it_was_read_is_refused(http, root):
+    store(root / "_takes/0.mkv")
+    read = http.get(url := f"/v1/recordings/{ids(http)['_takes/0.mkv']}").json()
+    saved = change(http, read["id"], marks=[WAVE], revision=read["revision"])
+    assert http.patch(url, json={"marks": [PUSH], "revision": read["revision"]}).status_code == 409
+    assert http.get(url).json()["marks"] == [WAVE]
+    change(http, read["id"], marks=[WAVE, PUSH], revision=saved["revision"])
+
+
+def test_each_change_is_on_the_disk_with_its_folders_before_it_is_answered(http, root, monkeypatch):
+    synced, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
+
+    def unsynced(*names):
+        missing = [name for name in names if (root / name).stat().st_ino not in synced]
+        synced.clear()
+        return missing
+
+    path = (take := upload(http, blobs("left"), fps=20).json())["path"]
+    assert not unsynced(path, f"{path}.marks.json", "_takes", ".")
+    change(http, take["id"], marks=[WAVE])
+    assert not unsynced(f"{path}.marks.json", "_takes")
+    change(http, take["id"], label="wave")
+    assert not unsynced("_takes", "wave", ".")
+    store(root / "wave/recorded.mkv")
+    assert not unsynced("wave/recorded.mkv", "wave")
 
 
 def test_a_users_manifest_is_obeyed_where_the_page_has_changed_nothing(http, root):

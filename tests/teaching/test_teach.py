@@ -236,7 +236,7 @@ def test_a_failure_leaves_the_earlier_bundle_as_it_was(taught_bundle, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        teach(clips(["left", "up"], 1), out, progress=interrupt)
+        teach(clips(["left", "up"], 1), out, TeachOptions(start_over=True), interrupt)
     assert list(tmp_path.iterdir()) == [out]
     assert load(out).card == load(taught_bundle).card
 

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import onnx
 
 from polaract.errors import BundleError
+from polaract.files import checksum
 from polaract.learning.cache import cached
 from polaract.recognizers.actar.people import DETECTOR_GRAPH, FLOW_GRAPH, POSE_GRAPH
-from polaract.recognizers.bundle import sha256_of
 from polaract.recognizers.session import Session
 from polaract_exporter.actar.blazepose import convert_blazepose, drop_mask
 from polaract_exporter.actar.detr import convert_detr, quantize_detr
@@ -41,7 +41,7 @@ def install_pose_models(
                 raise BundleError(f"{name.removesuffix('.onnx')}: there is no file {own}")
             Session(own)
             onnx.save(onnx.load(own), bundle / name)  # With any weights that lay beside it.
-            credits[name] = {"source": own.name, "sha256": sha256_of(own), "licence": "its owner's"}
+            credits[name] = {"source": own.name, "sha256": checksum(own), "licence": "its owner's"}
         elif name in _OURS:
             shutil.copyfile(_converted(*_OURS[name], trims[name]), bundle / name)
             credits[name] = _OURS[name][0].credit()

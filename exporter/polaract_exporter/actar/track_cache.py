@@ -1,16 +1,14 @@
 """People's tracks and poses, cached so that a second run skips the pretrained networks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.clips.frame import Frame
-from polaract.clips.sampling import Sampler
+from polaract.clips.sampling import runs
 from polaract.errors import ClipError
-from polaract.learning.cache import cached, fingerprint, for_each
+from polaract.learning.cache import cached, fingerprint, for_each, keep_reserve
 from polaract.learning.examples import Example, Recording, SpanReader, by_recording
 from polaract.pipeline.classify import Frames, frames_for
 from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
@@ -66,18 +64,19 @@ class TrackCache:
         card, times_s, posed = self._card, [], []
         people: list[dict[int, Person]] = []
         with (folder / "pictures").open("wb") as file:
-            for frame, starts_run in self._sampled(frames):
-                if starts_run:
-                    person_tracker = PersonTracker(self._pose_models, self._method)
-                    window: list[TrackedFrame] = []
-                moment = person_tracker.update(grey_of(frame.reduced(card.reduction)))
-                file.write(moment.picture.tobytes())
-                people.append(moment.people)
-                times_s.append(frame.time_s)
-                posed.append(moment.posed)
-                window = [*window, moment][-card.frames :]
-                for track in ranked_tracks(window)[:2]:
-                    Tracklet.of(window, track, self._pose_models.pose_of)
+            for run in runs(frames(), card.fps):
+                person_tracker = PersonTracker(self._pose_models, self._method)
+                window: list[TrackedFrame] = []
+                for frame in run:
+                    keep_reserve()
+                    moment = person_tracker.update(grey_of(frame.reduced(card.reduction)))
+                    file.write(moment.picture.tobytes())
+                    people.append(moment.people)
+                    times_s.append(frame.time_s)
+                    posed.append(moment.posed)
+                    window = [*window, moment][-card.frames :]
+                    for track in ranked_tracks(window)[:2]:
+                        Tracklet.of(window, track, self._pose_models.pose_of)
         if not times_s:
             raise ClipError(f"{name} holds no frame")
         no_pose = np.full(51, np.nan)
@@ -88,14 +87,6 @@ class TrackCache:
         ]
         shape = moment.picture.shape
         np.savez(folder / "people.npz", rows=rows, shape=shape, times_s=times_s, posed=posed)
-
-    def _sampled(self, frames: Frames) -> Iterator[tuple[Frame, bool]]:
-        """Each with whether it is the first, or the first after a gap."""
-        sampler = Sampler[Frame](self._card.fps)
-        for number, frame in enumerate(frames()):
-            if starts_run := not number or sampler.follows_gap(frame):
-                sampler.reset()
-            yield from ((picked, starts_run) for picked in sampler.update(frame))
 
 
 def read_tracks(folder: Path) -> Tracks:

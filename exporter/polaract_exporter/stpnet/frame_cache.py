@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
-from polaract.learning.cache import cached, fingerprint, for_each
+from polaract.learning.cache import cached, fingerprint, for_each, keep_reserve
 from polaract.learning.examples import Example, Recording, by_recording
 from polaract.pipeline.zones import Box, cropped
 from polaract.polarization.layouts import Layout
@@ -84,6 +84,7 @@ def _decode(
         for frame in sample(frames, rate) if rate else frames:
             if frame.index == index:
                 continue
+            keep_reserve()
             index = frame.index
             times_s.append(frame.time_s)
             for box, writer in zip(boxes, writers, strict=True):

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from polaract.errors import SettingError
+from polaract.learning.cache import in_use
 from polaract.learning.examples import Example
 from polaract.learning.manifest import folded
 from polaract.learning.splits import with_validation
@@ -17,6 +18,7 @@ from polaract_exporter.stpnet.network import Network
 from polaract_exporter.stpnet.quantization import quantize
 
 
+@in_use()
 def renew(bundle: Path, examples: list[Example], draft: Path, keep: float | None = None) -> Card:
     """With `keep`, these examples also show it anew what is `unknown`."""
     network, card = load_network(bundle)

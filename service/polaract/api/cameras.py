@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from polaract.api.problems import named
 from polaract.capture.protocol import Snapshot, TakeSnapshot
@@ -16,7 +16,7 @@ from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Size
 from polaract.polarization.views import View, png, render
 from polaract.runtime.camera import Camera
-from polaract.runtime.service import Service
+from polaract.runtime.service import Service, zones_revision
 from polaract.schemas import CameraReport
 
 SNAPSHOT_WAIT_S = 5.0
@@ -37,6 +37,11 @@ class CameraZones(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     zones: Zones
+    revision: str | None = Field(default=None, description="As it was read. A stale one gives 409")
+
+
+class ChangedCamera(CameraReport):
+    revision: str = Field(description="Of its zones")
 
 
 def camera_routes(service: Service) -> APIRouter:
@@ -58,17 +63,25 @@ def camera_routes(service: Service) -> APIRouter:
         service.switch_model(id, choice.model)
         return camera.report()
 
+    @router.delete("/{id}/model")
+    def forget_model(id: str) -> CameraReport:
+        """Go back for good to the model that the configuration names, or to none."""
+        camera = named(service.cameras, id, "camera")
+        service.forget_model(id)
+        return camera.report()
+
     @router.get("/{id}/zones", response_model_exclude_unset=True)
     async def get_zones(id: str) -> CameraZones:
         """With their own models and rules, as PUT takes them."""
-        return CameraZones(zones=named(service.cameras, id, "camera").config.zones)
+        config = named(service.cameras, id, "camera").config
+        return CameraZones(zones=config.zones, revision=zones_revision(config))
 
     @router.put("/{id}/zones")
-    def set_zones(id: str, new: CameraZones) -> CameraReport:
+    def set_zones(id: str, new: CameraZones) -> ChangedCamera:
         """Replace the camera's zones, given as in the configuration. They outlast a restart."""
         camera = named(service.cameras, id, "camera")
-        service.set_zones(id, new.zones)
-        return camera.report()
+        revision = service.set_zones(id, new.zones, new.revision)
+        return ChangedCamera(**dict(camera.report()), revision=revision)
 
     @router.get(
         "/{id}/snapshot",

@@ -1,10 +1,13 @@
 """Routes for past events: listing, counting, replaying and correcting them."""
 
+import json
 import threading
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi import Path as PathParameter
@@ -30,7 +33,6 @@ from polaract.storage.marking import within
 
 Id = Annotated[int, PathParameter(ge=1, lt=2**63)]
 
-_PERIODS_S = {"hour": 3600, "day": 86400}
 _TEXT_COLUMNS = ("id", "camera", "zone", "model", "label", "corrected")
 
 
@@ -55,19 +57,34 @@ class EventClipInfo(BaseModel):
         return cls(seconds=seconds, layout=layout, start_s=max(start_s, 0), end_s=max(end_s, 0))
 
 
+async def _time_zone(
+    timezone: Annotated[str | None, Query(description="Such as Australia/Sydney. Else UTC")] = None,
+) -> tzinfo:
+    try:
+        return UTC if timezone is None else ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError):
+        raise HTTPException(422, "timezone: expected a name such as Europe/Oslo") from None
+
+
+TimeZone = Annotated[tzinfo, Depends(_time_zone)]
+
+
 async def _filter(
+    local: TimeZone,
     camera: str | None = None,
     zone: str | None = None,
     label: str | None = None,
     final_label: Annotated[
         str | None, Query(description="The corrected label, or else the model's")
     ] = None,
-    since: Annotated[datetime | None, Query(description="UTC, unless it has a time zone")] = None,
+    since: Annotated[datetime | None, Query(description="Without an offset, in `timezone`")] = None,
     until: datetime | None = None,
     before: Annotated[int | None, Query(ge=1, lt=2**63, description="An event's id")] = None,
 ) -> EventFilter:
-    times_s = _unix_s(since), _unix_s(until)
-    return EventFilter(None, before, camera, zone, label, *times_s, final_label)
+    since_s, until_s = (
+        x.replace(tzinfo=x.tzinfo or local).timestamp() if x else None for x in (since, until)
+    )
+    return EventFilter(None, before, camera, zone, label, since_s, until_s, final_label)
 
 
 Wanted = Annotated[EventFilter, Depends(_filter)]
@@ -90,14 +107,17 @@ def event_routes(service: Service, metrics: Metrics) -> APIRouter:
 
     @router.get("", response_model=EventPage, responses={200: {"content": {"text/csv": {}}}})
     def list_events(
-        wanted: Wanted, limit: Annotated[int, Query(ge=1, le=1000)] = 100, format: Format = "json"
+        wanted: Wanted,
+        local: TimeZone,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        format: Format = "json",
     ) -> EventPage | Response:
         """The newest first. `since` and `until` keep those that overlap that time.
 
-        As CSV it gives all that match, whatever the limit.
+        As CSV it gives all that match, whatever the limit, with its times in `timezone`.
         """
         if format == "csv":
-            return download("events.csv", _as_csv(store, wanted))
+            return download("events.csv", _as_csv(store, wanted, local))
         found = store.events(limit + 1, wanted)
         more = found[limit - 1].id if len(found) > limit else None
         return EventPage(events=list(map(shown, found[:limit])), next=more)
@@ -105,16 +125,19 @@ def event_routes(service: Service, metrics: Metrics) -> APIRouter:
     @router.get("/counts", response_model=EventCounts)
     def count_events(
         wanted: Wanted,
+        local: TimeZone,
         by: Literal["hour", "day"] = "hour",
         utc_offset_minutes: Annotated[int, Query(ge=-840, le=840, multiple_of=15)] = 0,
         format: Format = "json",
     ) -> EventCounts | Response:
         """How many events started in each hour or day, and how long they lasted in all."""
-        local = timezone(timedelta(minutes=utc_offset_minutes))
+        if utc_offset_minutes and local is not UTC:
+            raise HTTPException(422, "give timezone or utc_offset_minutes, not both")
+        local = timezone(timedelta(minutes=utc_offset_minutes)) if utc_offset_minutes else local
         rows = [
             (datetime.fromtimestamp(period_s, local), *names, count, round(seconds, 3))
             for period_s, *names, count, seconds in store.counts(
-                _PERIODS_S[by], 60 * utc_offset_minutes, wanted
+                partial(_start_of, by, local), wanted
             )
         ]
         columns = list(EventCount.model_fields)
@@ -147,10 +170,10 @@ def event_routes(service: Service, metrics: Metrics) -> APIRouter:
         with recordings.changing:
             event = get_event(id)
             clip = clip_of(event)
-            notes = _marked(event, EventClipInfo.of(event, clip), correction.label)
-            store.correct(event.key, correction.label)
-            recordings.keep_event_clip(clip, event.key, correction.label, notes)
-        metrics.count_correction(event, correction.label)
+            footage, model = EventClipInfo.of(event, clip), service.registry.models.get(event.model)
+            label = store.correct(event.key, correction.label, model.card.labels if model else ())
+            recordings.keep_event_clip(clip, event.key, label, _marked(event, footage, label))
+        metrics.count_correction(event, label)
         return get_event(id)
 
     @router.get("/{id}/footage")
@@ -172,22 +195,25 @@ def _marked(event: EventMessage, footage: EventClipInfo, label: str) -> Notes:
     return Notes(marks=within([mark], footage.seconds), source=source, seconds=footage.seconds)
 
 
-def _as_csv(store: EventStore, wanted: EventFilter) -> Iterator[str]:
-    yield BOM + csv_lines([[*_TEXT_COLUMNS, "score", "start", "end", "seconds", "reason", "key"]])
+def _as_csv(store: EventStore, wanted: EventFilter, local: tzinfo) -> Iterator[str]:
+    def iso(unix_s: float) -> str:
+        return datetime.fromtimestamp(round(unix_s, 3), local).isoformat(timespec="milliseconds")
+
+    others = "score", "start", "end", "seconds", "reason", "key", "final_label", "doubts"
+    yield BOM + csv_lines([[*_TEXT_COLUMNS, *others]])
     for rows in store.pages(wanted):
         lines = []
         for row in rows:
             start_s, end_s, ended = row["start_s"], row["last_s"], row["phase"] == "end"
-            end = (_iso(end_s), round(end_s - start_s, 3)) if ended else (None, None)
+            end = (iso(end_s), round(end_s - start_s, 3)) if ended else (None, None)
             names = (row[column] for column in _TEXT_COLUMNS)
+            last = row["corrected"] or row["label"], " ".join(json.loads(row["doubts"]))
             score = round(row["score"], 4)
-            lines.append([*names, score, _iso(start_s), *end, row["reason"], row["key"]])
+            lines.append([*names, score, iso(start_s), *end, row["reason"], row["key"], *last])
         yield csv_lines(lines)
 
 
-def _iso(unix_s: float) -> str:
-    return datetime.fromtimestamp(round(unix_s, 3), UTC).isoformat(timespec="milliseconds")
-
-
-def _unix_s(moment: datetime | None) -> float | None:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+def _start_of(period: Literal["hour", "day"], local: tzinfo, unix_s: float) -> float:
+    """When the hour or the day began there, by the clocks of that date."""
+    moment = datetime.fromtimestamp(unix_s, local).replace(minute=0)
+    return (moment.replace(hour=0, fold=0) if period == "day" else moment).timestamp()

@@ -13,7 +13,7 @@ from prometheus_client.core import (
     SummaryMetricFamily,
 )
 
-from polaract.pipeline.picture_check import Fault
+from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.runtime.plans import ZonePlan
 from polaract.runtime.service import Service
 from polaract.schemas import CameraReport, EventMessage, Message, State
@@ -103,12 +103,13 @@ class Metrics:
             yield _counter(field, text, camera, (([r.id], getattr(r, field)) for r in reports))
         lost = (((r.id, cause), count) for r in reports for cause, count in _losses(r).items())
         yield _counter("frames_lost", "Frames that were lost", ["camera", "cause"], lost)
-        blind = (
-            ((id, fault.name.lower()), health.bad_pictures[fault])
-            for id, health in healths.items()
-            for fault in Fault
+        causes = dict.fromkeys(finding.name.lower() for finding in (*Fault, *Doubt))
+        bad = (((id, x), health.bad_pictures[x]) for id, health in healths.items() for x in causes)
+        yield _counter(
+            "bad_pictures", "Times that it went blind or doubtful", [*camera, "cause"], bad
         )
-        yield _counter("bad_pictures", "Times that it went blind", ["camera", "cause"], blind)
+        doubts = (((r.id, x.word), r.doubt == x.word) for r in reports for x in Doubt)
+        yield _gauge("camera_doubt", "1 for the present doubt", [*camera, "cause"], doubts)
         yield _gauge("camera_fps", "Frames a second", camera, (([r.id], r.fps) for r in reports))
         saturated = (([r.id], r.saturated) for r in reports)
         yield _gauge("camera_saturated_ratio", "Pixels at the top of the range", camera, saturated)

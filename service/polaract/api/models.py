@@ -80,7 +80,7 @@ def model_routes(service: Service, metrics: Metrics, spool: Spool) -> APIRouter:
         options: QueryOptions,
         masked: Annotated[bool, Query(description="The background is black already")] = False,
         zone: Annotated[list[str] | None, Query(description="NAME=X,Y,W,H, in fractions")] = None,
-        check_picture: Annotated[bool, Query(description="Skip blank or frozen frames")] = True,
+        check_picture: Annotated[bool, Query(description="Skip frames without signal")] = True,
     ) -> Classification:
         """Classify one clip. `fps` is needed where the file has no timestamps."""
         model, outcome = named(service.registry.models, name, "model"), "refused"

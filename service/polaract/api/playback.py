@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from polaract.clips.preview import PLAYER_BOX, picture_at, pictures
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError
+from polaract.files import Stamp, stamp
 from polaract.polarization.reduce import Size
 from polaract.polarization.views import View
 
@@ -49,7 +50,7 @@ def add_playback_routes(router: APIRouter, finder: Callable[..., Awaitable[FindC
 
         def draw(clip: Clip) -> bytes:
             if small:
-                return _thumbnail(clip, clip.path.stat().st_mtime_ns, time_s, view)
+                return _thumbnail(clip, stamp(clip.path), time_s, view)
             return picture_at(clip, time_s, view, PLAYER_BOX)
 
         return Response(await _decoded(find, draw), media_type="image/jpeg")
@@ -82,5 +83,5 @@ async def _decoded(find: FindClip, work: Callable[[Clip], T]) -> T:
 
 
 @lru_cache(maxsize=1024)
-def _thumbnail(clip: Clip, _changed_ns: int, time_s: float, view: View) -> bytes:
+def _thumbnail(clip: Clip, _stamp: Stamp, time_s: float, view: View) -> bytes:
     return picture_at(clip, time_s, view, THUMBNAIL_BOX)

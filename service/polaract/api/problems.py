@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from polaract.errors import (
     BusyError,
     CameraError,
+    ConflictError,
     InternalError,
     LimitError,
     PolaractError,
@@ -80,7 +81,7 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
             return problem(413, str(error))
         case UnknownFormatError():
             return problem(415, str(error))
-        case BusyError():
+        case BusyError() | ConflictError():
             return problem(409, str(error))
         case CameraError():
             return problem(503, str(error))

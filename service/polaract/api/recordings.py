@@ -22,7 +22,7 @@ from polaract.clips.limits import Limits
 from polaract.clips.names import folder_of_label
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import OPTIONS, Clip
-from polaract.errors import ClipError, SettingError
+from polaract.errors import ClipError, ConflictError, SettingError
 from polaract.learning.datasets import data_rows, find_manifest
 from polaract.learning.manifest import folded
 from polaract.learning.marks import Mark, Notes, Unmarked
@@ -59,10 +59,12 @@ class Change(BaseModel):
     marks: list[NewMark] = Field(default=[], max_length=MAX_MARKS)
     unmarked: Unmarked = "none"
     options: ClipOptions = ClipOptions.model_construct()
+    revision: str | None = Field(default=None, description="As it was read. A stale one gives 409")
 
 
 class Recording(BaseModel):
     id: str = Field(description="It changes with the path")
+    revision: str = Field(description="It changes with the label, the marks and the options")
     label: str | None = Field(description="Null for a take or an upload")
     path: str = Field(description="Within the recordings' folder")
     marks: list[Mark] = Field(description="If there are any, only they count, and not the label")
@@ -79,6 +81,7 @@ class Recording(BaseModel):
             made = datetime.fromtimestamp(stored.path.stat().st_mtime, UTC)
         return cls(
             id=stored.id,
+            revision=stored.revision,
             label=stored.label and _printable(stored.label),
             path=_printable(stored.name),
             marks=notes.marks,
@@ -129,9 +132,8 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
     @router.post("", status_code=201, openapi_extra=CLIP_BODY)
     async def upload(request: Request, options: QueryOptions) -> OpenedRecording:
         """Add a file as a take. If it only lacks an option, it is kept, and has a `problem`."""
-        with spool.slot(request) as upload:
+        with spool.slot(request, service.data) as upload:
             await spool.receive(request, upload, raw=bool(options.frame_size))
-            service.data.check_room(upload.path.stat().st_size)
             clip = Clip(upload.path, limits=limits, name=upload.name)
             await asyncio.to_thread(_check_readable_with_options, options.applied_to(clip))
             suffix = Path(upload.name).suffix.lower()
@@ -191,7 +193,9 @@ def download(name: str, lines: Iterator[str]) -> Response:
 def _changed(old: StoredRecording, change: Change) -> tuple[str | None, Notes]:
     if old.problem:
         raise SettingError(old.problem)
-    given, label = change.model_fields_set, old.label
+    if change.revision not in (None, old.revision):
+        raise ConflictError("the recording has been changed elsewhere since it was read")
+    given, label = change.model_fields_set - {"revision"}, old.label
     notes = relabelled(old, change.label) if change.label else old.notes
     notes = notes.model_copy(update={name: getattr(change, name) for name in given - {"label"}})
     if "options" in given:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from concurrent.futures import wait
 
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,7 +12,7 @@ from polaract.api.problems import named
 from polaract.api.recordings import Label, OpenedRecording, opened
 from polaract.capture.protocol import Record, TakeSnapshot
 from polaract.capture.recorder import RecordingSummary
-from polaract.errors import CameraError, StorageError
+from polaract.errors import CameraError, PolaractError, StorageError
 from polaract.runtime.camera import Camera
 from polaract.runtime.plans import NO_MODEL_FPS
 from polaract.runtime.service import Service
@@ -19,6 +20,7 @@ from polaract.runtime.takes import Take, TakeReport, Takes, source_name
 from polaract.settings import Positive, WxH
 
 MAX_SECONDS = 600
+_FINISHING_S = 45
 
 
 class TakeRequest(BaseModel):
@@ -71,12 +73,7 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
         _, height, width = (await take_snapshot(camera, TakeSnapshot(size, box))).planes.shape
         # A take needs room for its first seconds, and ends by itself when the disk runs short.
         wanted_bytes = (10 if math.isinf(seconds) else seconds) * fps * 4 * width * height * 2
-        try:
-            service.data.check_room(wanted_bytes)
-        except StorageError:  # The trash goes only if that makes room enough.
-            service.data.check_room(wanted_bytes - await asyncio.to_thread(store.trash_bytes))
-            await asyncio.to_thread(store.empty_trash, 0)
-            service.data.check_room(wanted_bytes)
+        await asyncio.to_thread(service.data.make_room, wanted_bytes)
         path = await asyncio.to_thread(store.new_path, label, source_name(camera.id, order.zone))
         return Record(path, seconds, fps, size, box)
 
@@ -87,7 +84,7 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
         request = await planned(camera, order, order.label, order.seconds)
         try:
             summary: RecordingSummary = await asyncio.wrap_future(camera.worker.request(request))
-        except CameraError:
+        except PolaractError:
             store.discard(request.path)
             raise
         camera.health.report.frames_unrecorded += summary.dropped
@@ -115,6 +112,8 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
     @router.post("/takes/{id}/stop")
     def stop_take(id: str) -> OpenedRecording:
         (take := running(id)).stop()
+        if not wait([take.done], _FINISHING_S).done:
+            raise StorageError("the disk is full or failing; the take is listed once that clears")
         if stored := take.done.result():
             return opened(stored)
         raise CameraError("the take ended before its second frame, so nothing was kept")

@@ -1,25 +1,27 @@
 """Receiving a clip, as the body or as the form field `file`, within limits that hold all along."""
 
 import asyncio
-import shutil
 import tempfile
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from inspect import Signature
 from pathlib import Path
 from typing import IO, Annotated
+from uuid import uuid4
 
 from fastapi import Depends, HTTPException, Query, Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from polaract.capture.recorder import RESERVE_BYTES
 from polaract.clips import formats
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import OPTIONS
 from polaract.config import LimitsConfig
 from polaract.errors import ClipError, LimitError
+from polaract.files import RESERVE_BYTES, free_bytes, room_from
+from polaract.storage.data_folder import DataFolder
 
 _FORM_EXTRAS_BYTES = 65536
 _BLOCK_BYTES = 2**21
@@ -47,17 +49,13 @@ _clip_options.__signature__ = Signature(  # type: ignore[attr-defined]
 QueryOptions = Annotated[ClipOptions, Depends(_clip_options)]
 
 
+@dataclass(eq=False)
 class Upload:
-    """The file has no name on disk, so that nothing is left of it however the service ends."""
-
-    def __init__(self, file: IO[bytes], promised_bytes: int) -> None:
-        self.file = file
-        self.promised_bytes = promised_bytes
-        self.name = "the upload"
-
-    @property
-    def path(self) -> Path:
-        return Path(f"/proc/self/fd/{self.file.fileno()}")
+    file: IO[bytes]
+    path: Path
+    promised_bytes: int
+    data: DataFolder | None  # If it is to be kept there.
+    name: str = "the upload"
 
 
 class Spool:
@@ -66,15 +64,16 @@ class Spool:
         self._uploads: list[Upload] = []
 
     @contextmanager
-    def slot(self, request: Request) -> Iterator[Upload]:
+    def slot(self, request: Request, data: DataFolder | None = None) -> Iterator[Upload]:
+        """With `data` it is written beside the recordings, and may take the trash's room."""
         declared_bytes = int(request.headers.get("content-length", 0))
         self._check_size(declared_bytes)
         if len(self._uploads) >= self._limits.uploads:
             detail = f"the limit is {self._limits.uploads} uploads at once"
             raise HTTPException(429, detail, {"Retry-After": "1"})
-        self._check_disk(declared_bytes)
-        with tempfile.TemporaryFile() as file:
-            self._uploads.append(upload := Upload(file, declared_bytes))
+        self._check_disk(declared_bytes, data)
+        with _draft_in(data.recordings) if data else _nameless_file() as (file, path):
+            self._uploads.append(upload := Upload(file, path, declared_bytes, data))
             try:
                 yield upload
             except Exception as error:
@@ -94,13 +93,16 @@ class Spool:
                 head.extend(chunk[: formats.HEAD_BYTES - len(head)])
                 if len(head) == formats.HEAD_BYTES:
                     formats.kind_of(bytes(head))
+            if upload.data:
+                upload.data.make_room(len(chunk))
             upload.file.write(chunk)
 
         form = FileField(options.get(b"boundary", b""), upload, store) if is_form else None
         try:
             async for block in _in_blocks(self._chunks(request)):
                 upload.promised_bytes = max(upload.promised_bytes - len(block), 0)
-                self._check_disk(len(block))
+                if not upload.data:
+                    self._check_disk(len(block), None)
                 await asyncio.to_thread(form.write if form else store, block)
             if form:
                 form.check_complete()
@@ -132,11 +134,31 @@ class Spool:
                 f"the upload's size is past the limit of {self._limits.upload_mb:g} MB"
             )
 
-    def _check_disk(self, wanted_bytes: int) -> None:
-        promised = sum(upload.promised_bytes for upload in self._uploads)
-        spare = shutil.disk_usage(tempfile.gettempdir()).free - promised - RESERVE_BYTES
-        if wanted_bytes > spare:
+    def _check_disk(self, wanted_bytes: int, data: DataFolder | None) -> None:
+        """Deletes nothing, so that an upload which is refused costs the trash nothing."""
+        needed = wanted_bytes + RESERVE_BYTES + sum(each.promised_bytes for each in self._uploads)
+        if data:
+            room_from(data.path, needed, data.expendable())
+        elif needed > free_bytes(Path(tempfile.gettempdir())):
             raise LimitError("the upload is too large for the free space on the service's disk")
+
+
+@contextmanager
+def _nameless_file() -> Iterator[tuple[IO[bytes], Path]]:
+    """Nothing is left of it, however the service ends."""
+    with tempfile.TemporaryFile() as file:
+        yield file, Path(f"/proc/self/fd/{file.fileno()}")
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[tuple[IO[bytes], Path]]:
+    """It is deleted unless it has been moved. After a kill, the next start does that."""
+    path = folder / f".{uuid4().hex}.draft"
+    try:
+        with path.open("xb") as file:
+            yield file, path
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _drop_locals(error: BaseException | None) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from polaract.capture.recorder import RecordingSummary
 from polaract.errors import PolaractError
-from polaract.pipeline.picture_check import Fault
+from polaract.pipeline.picture_check import Doubt, Finding
 from polaract.pipeline.zones import Gap, Region
 from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import Layout, Planes
@@ -73,6 +73,7 @@ class PickedFrame(NamedTuple):
     picked_s: float  # Later, if it took the next frame to tell that this one is the nearest.
     unix_s: float
     picture: Planes | None = None  # For event clips.
+    doubt: Doubt | None = None
 
 
 class FrameReport(NamedTuple):
@@ -82,7 +83,7 @@ class FrameReport(NamedTuple):
     layout: Layout
     items: list[tuple[str, PickedFrame | Gap]]  # By output.
     work_s: float = 0
-    fault: Fault | None = None
+    finding: Finding = None
     saturated: float | None = None  # Measured only now and then.
 
 

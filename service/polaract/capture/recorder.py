@@ -8,15 +8,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from shutil import disk_usage
 
 from polaract.errors import PolaractError, StorageError
+from polaract.files import RESERVE_BYTES, free_bytes
 from polaract.polarization.layouts import Planes
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING_BYTES = 400_000_000
-RESERVE_BYTES = 500_000_000  # Recordings and uploads leave this much of a disk free, for events.
 _CHECK_DISK_EVERY = 20
 
 
@@ -30,7 +29,10 @@ class RecordingSummary:
 
 
 class Recorder:
-    """If the disk runs short, it ends the recording early and keeps what it has."""
+    """If the disk runs short, it ends the recording early and keeps what it has.
+
+    After a failure the partial file is left, for whoever asked for it to keep or to discard.
+    """
 
     def __init__(self, path: Path, fps: float, event_s: float | None = None) -> None:
         self.done: Future[RecordingSummary] = Future()
@@ -48,7 +50,6 @@ class Recorder:
             self._queue.put((time_s, planes))
 
     def finish(self, failure: PolaractError | None = None) -> None:
-        """With a failure, no file is left."""
         self._failure = failure
         self._queue.put(None)
 
@@ -81,4 +82,4 @@ class Recorder:
             raise self._failure
 
     def _disk_is_full(self) -> bool:
-        return disk_usage(self._path.parent).free < RESERVE_BYTES
+        return free_bytes(self._path.parent) < RESERVE_BYTES

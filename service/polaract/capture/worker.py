@@ -29,7 +29,7 @@ from polaract.capture.ring import Ring
 from polaract.clips.frame import Frame
 from polaract.errors import PolaractError
 from polaract.heap import keep_freed_memory
-from polaract.pipeline.zones import FramePicker, Gap, Region
+from polaract.pipeline.zones import FramePicker, Gap, Picked, Region
 from polaract.sources.opening import open_feed
 from polaract.sources.source import CaptureSettings, Feed, Heartbeat
 
@@ -68,25 +68,25 @@ class RingWriter:
         for key, item in picked:
             if key is not None and isinstance(item, Gap):
                 items.append((key, item))
-            elif key is not None and isinstance(item, Frame):
-                received_s = now_s if item.index == frame.index else before_s
+            elif key is not None and isinstance(item, Picked):
+                received_s = now_s if item.frame.index == frame.index else before_s
                 items.append((key, self._write(*self._outputs[key], item, received_s)))
         saturated = None
         if picked and now_s > self._measure_at_s:
             self._measure_at_s, saturated = now_s + _SATURATION_EVERY_S, frame.saturated_share()
-        fault = self._picker.check.fault if self._picker.check_picture else None
+        finding = self._picker.check.finding if self._picker.check_picture else None
         work_s = time.monotonic() - now_s
-        return FrameReport(frame.time_s, frame.layout, items, work_s, fault, saturated)
+        return FrameReport(frame.time_s, frame.layout, items, work_s, finding, saturated)
 
-    def _write(self, output: Output, ring: Ring, frame: Frame, received_s: float) -> PickedFrame:
+    def _write(self, output: Output, ring: Ring, picked: Picked, received_s: float) -> PickedFrame:
+        frame, doubt = picked
         unix_s = time.time() - (time.monotonic() - received_s)
         place = frame.index, frame.time_s, received_s, self._received_s, unix_s
         if ring.paused:
             return PickedFrame(None, *place)
         number = ring.write(frame.reduced(output.reduction))
-        return PickedFrame(
-            number, *place, output.clip_size and recorded_planes(frame, output.clip_size)
-        )
+        picture = output.clip_size and recorded_planes(frame, output.clip_size)
+        return PickedFrame(number, *place, picture, doubt)
 
 
 class Worker:

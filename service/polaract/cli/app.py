@@ -38,6 +38,24 @@ def check(config: Annotated[Path, typer.Option(help="The configuration file.")])
 
 
 @app.command()
+def backup(
+    out: Annotated[Path, typer.Argument(help="A new folder, which gets `data` and `models`.")],
+    config: Annotated[Path | None, typer.Option(help="The service's configuration file.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The data folder, if not that one's.")] = None,
+    models: Annotated[Path | None, typer.Option(help="The models folder, likewise.")] = None,
+) -> None:
+    """Copy the events, recordings, marks, zones and models. It is safe while the service runs."""
+    from polaract.config import Config, read_config
+    from polaract.storage.backup import back_up
+
+    settings = read_config(config) if config else Config()
+    data, models = data or settings.data, models or settings.models
+    back_up(data, models, out)
+    print(f"Copied {data} to {out / 'data'}, and {models} to {out / 'models'}.")
+    print("To restore them, stop the service, move those folders away, and put the copies there.")
+
+
+@app.command()
 def bench(
     bundle: BundleOption = Path(DEMO),
     clip: Annotated[Path | None, typer.Option(help="In place of the simulated scene.")] = None,

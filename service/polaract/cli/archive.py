@@ -15,6 +15,7 @@ from polaract.cli.results import JsonLines, Row, resumed
 from polaract.clips.archive import find_clips
 from polaract.clips.reader import OPTIONS, Clip
 from polaract.errors import ClipError, ClusterError, InternalError
+from polaract.files import files_in, stamp
 from polaract.pipeline.classify import classify, frames_for
 from polaract.recognizers.bundle import served_files
 from polaract.recognizers.loading import load
@@ -72,20 +73,20 @@ def classify_archive(
     options = repr((told, classifier.on_gpu, classifier.settings)).encode()
     run = "r" + hashlib.sha256(b"".join([*contents, options])).hexdigest()[:12]
     clips = {_shown(path.resolve()): replace(like, path=path.resolve()) for path in paths}
-    saved = {name: _saved(clip.path) for name, clip in clips.items()}
+    runs = {name: f"{run}-{_version(clip.path)}" for name, clip in clips.items()}
     printing = nullcontext(
         (set[str](), lambda row: print(JsonLines().line(row), end="", flush=True))
     )
 
     failed = 0
     with (
-        resumed(out, classifier.card.labels, run, saved) if out else printing as (done, add),
+        resumed(out, classifier.card.labels, run, runs) if out else printing as (done, add),
         ThreadPool(classifier.at_once) as pool,
     ):
         left = [(name, clip) for name, clip in clips.items() if name not in done]
         rows = pool.imap_unordered(partial(_row, classifier), left)
         for row in track(rows, "Classifying", len(clips), len(clips) - len(left)):
-            add(row | {"saved": saved[row["clip"]], "run": run})
+            add(row | {"saved": _saved(clips[row["clip"]].path), "run": runs[row["clip"]]})
             if "error" in row:
                 failed += 1
                 console.print(row["error"], soft_wrap=True)
@@ -106,6 +107,11 @@ def _saved(path: Path) -> str:
     """When the clip last changed."""
     times_s = [part.stat().st_mtime for part in (path, *path.rglob("*")) if part.exists()]
     return datetime.fromtimestamp(max(times_s, default=0), UTC).isoformat()
+
+
+def _version(path: Path) -> str:
+    """Changes when the clip does, or another with the same date takes its place."""
+    return hashlib.sha256(repr(list(map(stamp, files_in(path)))).encode()).hexdigest()[:12]
 
 
 def _shown(text: str | Path) -> str:

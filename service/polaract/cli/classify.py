@@ -7,6 +7,7 @@ import typer
 
 from polaract.cli.options import (
     BundleOption,
+    CheckPictureOption,
     ClusterOption,
     DeviceOption,
     JsonOption,
@@ -32,9 +33,7 @@ def classify(
     as_json: JsonOption = False,
     out: Annotated[Path | None, typer.Option(help="A .jsonl or .csv file. It resumes.")] = None,
     cluster: ClusterOption = None,
-    check_picture: Annotated[
-        bool, typer.Option(help="Leave out black, covered, frozen and knocked pictures.")
-    ] = True,
+    check_picture: CheckPictureOption = True,
 ) -> None:
     """Classify a saved clip. Of many, each gives a line of JSON."""
     from polaract.cli.archive import Classifier, classify_archive, clips_in

@@ -6,7 +6,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from polaract.cli.options import BundleArgument, JsonOption, ZoneOption, with_clip_options
+from polaract.cli.options import (
+    BundleArgument,
+    CheckPictureOption,
+    JsonOption,
+    ZoneOption,
+    with_clip_options,
+)
 from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules
@@ -40,6 +46,7 @@ def evaluate(
         list[str] | None, typer.Option("--set", help="An event rule to try: start_score=0.8.")
     ] = None,
     report: Annotated[Path | None, typer.Option(help="An HTML report to write.")] = None,
+    check_picture: CheckPictureOption = True,
     as_json: JsonOption = False,
 ) -> None:
     """Score a bundle on labelled clips, or on recordings with time labels."""
@@ -71,7 +78,7 @@ def evaluate(
     ):
         console.print(f"The model has seen {', '.join(seen)}; --subjects can leave them out")
 
-    found = evaluation.evaluate(bundle, examples, rules)
+    found = evaluation.evaluate(bundle, examples, rules, check_picture)
     details = found.details()
     print(json.dumps(details) if as_json else as_text(details))
     if report:

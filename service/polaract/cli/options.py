@@ -44,6 +44,9 @@ ZoneOption = Annotated[
     list[str] | None,
     typer.Option("--zone", help="NAME=X,Y,W,H: a part of the picture, in fractions of it."),
 ]
+CheckPictureOption = Annotated[
+    bool, typer.Option(help="Leave out frames that hold no signal, and report doubtful ones.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from polaract.errors import SettingError
+from polaract.files import sync
 from polaract.spreadsheet import BOM, csv_lines
 
 Row: TypeAlias = dict[str, Any]
@@ -43,11 +44,12 @@ class Csv:
 
 @contextmanager
 def resumed(
-    path: Path, labels: list[str], run: str, saved: dict[str, str]
+    path: Path, labels: list[str], run: str, runs: dict[str, str]
 ) -> Iterator[tuple[set[str], Callable[[Row], None]]]:
     """The clips that are done, and a way to add one.
 
-    Rows are taken out if their clip failed, or has been `saved` anew.
+    A row's `run` is that of the file, a dash, and its clip's version. Rows are taken out if their
+    clip failed, or `runs` now has another for it.
     """
     forms: dict[str, Csv | JsonLines] = {".csv": Csv(labels), ".jsonl": JsonLines()}
     if (form := forms.get(path.suffix.lower())) is None:
@@ -58,7 +60,7 @@ def resumed(
         kept = {
             row["clip"]: line
             for row, line in _answered(old.read(), form, path, run)
-            if saved.get(row["clip"], row["saved"]) == row["saved"]
+            if runs.get(row["clip"], row["run"]) == row["run"]
         }
         real = path.resolve()
         with (draft := real.with_name(f".{real.name}.part")).open("w", 1, "utf-8") as file:
@@ -66,6 +68,7 @@ def resumed(
             shutil.copymode(real, draft)
             file.writelines([form.head, *kept.values()])
             file.flush()
+            sync(draft)
             draft.replace(real)
             yield set(kept), lambda row: print(form.line(row), end="", file=file)
 
@@ -87,7 +90,7 @@ def _answered(text: str, form: Csv | JsonLines, path: Path, run: str) -> list[tu
         complete = all({"clip", "saved", "run"} <= set(row) for row, _ in pairs)
         if not text or (begins_as_ours and complete):
             answered = [(row, line) for row, line in pairs if not row.get("error")]
-            if all(row["run"] == run for row, _ in answered):
+            if all(str(row["run"]).partition("-")[0] == run for row, _ in answered):
                 return answered
     raise SettingError(
         f"--out {path} is from another model or other options, or another program has saved it; "

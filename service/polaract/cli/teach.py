@@ -24,7 +24,7 @@ from polaract.settings import parse_settings
 @with_clip_options
 def teach(
     data: DataOption,
-    out: Annotated[Path, typer.Option(help="The bundle's folder, to write or replace.")],
+    out: Annotated[Path, typer.Option(help="The bundle's folder. A model there is added to.")],
     options: ClipOptions,
     zones: ZoneOption = None,
     test_subjects: SubjectsOption = "",
@@ -39,14 +39,15 @@ def teach(
     settings: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", help="KEY=VALUE, such as mirror=true. Also: polarization, keep, fps."
+            "--set",
+            help="KEY=VALUE, such as mirror=true. Also: polarization, keep, fps, "
+            "drop_labels, start_over.",
         ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Teach a model your own actions, from about five examples of each."""
     from polaract.learning import teaching
-    from polaract.learning.datasets import read_examples
     from polaract.library.models import report_of
     from polaract.recognizers.bundle_writing import check_destination
 
@@ -54,8 +55,8 @@ def teach(
     subjects = {"test_subjects": names_of(test_subjects)}
     chosen = teaching.TeachOptions.checked(subjects | given, "--set")
     check_destination(out)
-    examples = read_examples(data, zones=parse_zones(zones or []), options=options)
-    card = teaching.teach(examples, out, chosen, network=features)
+    data_set = teaching.DataSet(path=data, zones=parse_zones(zones or []), options=options)
+    card = teaching.teach(data_set, out, chosen, network=features)
     if as_json:
         print(card.model_dump_json())
         return

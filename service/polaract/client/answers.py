@@ -1,5 +1,6 @@
 """The service's answers, beside those in `schemas`. Each keeps the fields that it doesn't name."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -25,6 +26,13 @@ class ServedModel(Answer):
         return f"<ServedModel {self.name} ({self.kind}, {self.device}): {', '.join(self.labels)}>"
 
 
+class ModelVersion(Answer):
+    id: str
+    date: datetime
+    live: bool
+    labels: list[str]
+
+
 class Mark(Answer):
     """An action in a recording. Its times count from the first frame."""
 
@@ -39,6 +47,7 @@ class Recording(Answer):
     id: str
     label: str | None
     path: str
+    revision: str | None = None
     marks: list[Mark] = []
     seconds: float | None = None
     warning: str | None = None

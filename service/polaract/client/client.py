@@ -18,7 +18,14 @@ from polaract.arguments import (
     FormatKeywords,
     checked_boxes,
 )
-from polaract.client.answers import Recording, ServedModel, Take, TeachingJob, TeachingReport
+from polaract.client.answers import (
+    ModelVersion,
+    Recording,
+    ServedModel,
+    Take,
+    TeachingJob,
+    TeachingReport,
+)
 from polaract.client.connection import Connection, as_file, clip_query
 from polaract.client.streaming import Subscription
 from polaract.errors import PolaractError
@@ -161,16 +168,23 @@ class Client:
     def count_events(
         self,
         by: Literal["hour", "day"] = "hour",
-        utc_offset_minutes: int = 0,
+        utc_offset_minutes: int | None = None,
+        timezone: str | None = None,
         **wanted: Unpack[EventKeywords],
     ) -> list[EventCount]:
-        """How many started in each hour or day, and how long they lasted, by zone and label."""
-        query = {**wanted, "by": by, "utc_offset_minutes": utc_offset_minutes}
+        """How many started in each hour or day, and how long they lasted, by zone and label.
+
+        `timezone` is a name such as "Australia/Sydney". Without one, days are those of UTC.
+        """
+        query = {**wanted, "by": by, "utc_offset_minutes": utc_offset_minutes, "timezone": timezone}
         return EventCounts.model_validate(self._call("GET", "events", "counts", query=query)).counts
 
-    def save_events(self, out: AnyPath, **wanted: Unpack[EventKeywords]) -> Path:
-        """Writes all that match as a CSV file."""
-        return self._connection.download(out, "events", query={**wanted, "format": "csv"})
+    def save_events(
+        self, out: AnyPath, timezone: str | None = None, **wanted: Unpack[EventKeywords]
+    ) -> Path:
+        """Writes all that match as a CSV file, with its times in that time zone or else in UTC."""
+        query = {**wanted, "format": "csv", "timezone": timezone}
+        return self._connection.download(out, "events", query=query)
 
     def save_clip(self, id: int, out: AnyPath) -> Path:
         """Writes an event's clip as a .mkv file, which `polaract.read_frames` reads."""
@@ -214,12 +228,16 @@ class Client:
         return Recording.model_validate(answer)
 
     def label_recording(
-        self, id: str, labels: str | Iterable[tuple[str, float, float]]
+        self, id: str, labels: str | Iterable[tuple[str, float, float]], revision: str | None = None
     ) -> Recording:
-        """Gives it one label, or replaces its marks, each of which is (label, start_s, end_s)."""
+        """Gives it one label, or replaces its marks, each of which is (label, start_s, end_s).
+
+        Given the `revision` that you read, it refuses to overwrite someone else's later change.
+        """
         change: dict[str, object] = {"label": labels}
         if not isinstance(labels, str):
             change = {"marks": [{"label": x, "start_s": a, "end_s": b} for x, a, b in labels]}
+        change["revision"] = revision
         return Recording.model_validate(self._call("PATCH", "recordings", id, send=change))
 
     def delete_recording(self, id: str) -> None:
@@ -270,3 +288,14 @@ class Client:
     def revert(self, model: str) -> None:
         """Brings back the model from before it was last taught."""
         self._call("POST", "models", model, "revert")
+
+    def versions(self, model: str) -> list[ModelVersion]:
+        """The newest first."""
+        answer = self._call("GET", "models", model, "versions")
+        return list(map(ModelVersion.model_validate, answer["versions"]))
+
+    def restore_version(self, model: str, id: str) -> None:
+        self._call("POST", "models", model, "versions", id, "restore")
+
+    def delete_version(self, model: str, id: str) -> None:
+        self._call("DELETE", "models", model, "versions", id)

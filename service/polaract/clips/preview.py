@@ -105,7 +105,7 @@ def webm(frames: Iterable[Frame], view: View) -> bytes:
         for frame in frames:
             picture = render(within(frame.planes(), BOX), view)
             if frame.index == 0:
-                stream.height, stream.width, _ = picture.shape
+                stream.codec_context.height, stream.codec_context.width, _ = picture.shape
             shown = av.VideoFrame.from_ndarray(picture, format="bgr24")
             shown.pts = round(1000 * frame.time_s)
             container.mux(stream.encode(shown))

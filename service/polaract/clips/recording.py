@@ -1,16 +1,19 @@
 """Our own clips: lossless FFV1 in Matroska, four tiles a frame, tagged with the angles' order."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
 import av
 import numpy as np
+from av.container import OutputContainer
 
 from polaract.clips.containers import open_container
 from polaract.errors import ClipError
+from polaract.files import sync
 from polaract.polarization.layouts import ANGLES, SONY_CELL, Cell, Layout, Planes, tiled
 
 FORMAT_VERSION = 1
@@ -27,38 +30,61 @@ def partial_file(path: Path) -> Path:
 def write_recording(
     path: Path, frames: Iterable[tuple[float, Planes]], fps: float, event_s: float | None = None
 ) -> None:
-    """Writes (time in seconds, four planes or one, of uint8 or uint16), whole or not at all.
+    """Writes (time in seconds, four planes or one, of uint8 or uint16).
 
-    For an event's clip, `event_s` is when the action starts, on the frames' clock.
+    `path` appears only when it is whole. After an error, `partial_file` holds the frames before
+    it, as after a kill. For an event's clip, `event_s` is when the action starts.
     """
     frames = iter(frames)
     start_s, first = next(frames)
     picture = tiled if len(first) == 4 else lambda planes: np.ascontiguousarray(planes[0])
-    draft = partial_file(path)
+    with _matroska(draft := partial_file(path)) as (container, commit):
+        container.metadata["POLARACT_FORMAT"] = str(FORMAT_VERSION)
+        container.metadata["POLARACT_LAYOUT"] = "quad" if len(first) == 4 else "intensity"
+        container.metadata["POLARACT_CELL"] = ",".join(map(str, SONY_CELL))
+        if event_s is not None:
+            container.metadata[_EVENT_TAG] = f"{event_s - start_s:.3f}"
+        stream = container.add_stream("ffv1", rate=Fraction(fps).limit_denominator(1001))
+        coder, pixel_format = stream.codec_context, "gray" if first.itemsize == 1 else "gray16le"
+        coder.height, coder.width = picture(first).shape
+        coder.pix_fmt, coder.time_base, coder.thread_count = pixel_format, Fraction(1, 1000), 1
+        coder.gop_size = 1  # So that a player can jump to any frame.
+        for time_s, planes in chain([(start_s, first)], frames):
+            frame = av.VideoFrame.from_ndarray(picture(planes), format=pixel_format)
+            frame.pts = round((time_s - start_s) * 1000)
+            container.mux(stream.encode(frame))
+            commit()
+        container.mux(stream.encode())
+    sync(draft)
+    draft.replace(path)
+    sync(path.parent)
+
+
+@contextmanager
+def _matroska(path: Path) -> Iterator[tuple[OutputContainer, Callable[[], None]]]:
+    """Gives a container, and a function that commits what it holds so far.
+
+    After an error the file is cut back to the last commit, and is never finished: its header
+    would then declare frames that aren't there.
+    """
+    file, committed_bytes = path.open("wb"), 0
+    container = av.open(file, "w", "matroska", _PROMPT)
+
+    def commit() -> None:
+        nonlocal committed_bytes
+        file.flush()
+        committed_bytes = file.tell()
+
     try:
-        with draft.open("wb") as file, av.open(file, "w", "matroska", _PROMPT) as container:
-            container.metadata["POLARACT_FORMAT"] = str(FORMAT_VERSION)
-            container.metadata["POLARACT_LAYOUT"] = "quad" if len(first) == 4 else "intensity"
-            container.metadata["POLARACT_CELL"] = ",".join(map(str, SONY_CELL))
-            if event_s is not None:
-                container.metadata[_EVENT_TAG] = f"{event_s - start_s:.3f}"
-            stream = container.add_stream("ffv1", rate=Fraction(fps).limit_denominator(1001))
-            stream.height, stream.width = picture(first).shape
-            stream.pix_fmt = "gray" if first.dtype == np.uint8 else "gray16le"
-            stream.codec_context.time_base = Fraction(1, 1000)
-            stream.codec_context.thread_count = 1
-            stream.codec_context.gop_size = 1  # So that a player can jump to any frame.
-            for time_s, planes in chain([(start_s, first)], frames):
-                frame = av.VideoFrame.from_ndarray(picture(planes), format=stream.pix_fmt)
-                frame.pts = round((time_s - start_s) * 1000)
-                container.mux(stream.encode(frame))
-                file.flush()
-            container.mux(stream.encode())
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        yield container, commit
+        container.close()
+        file.close()
+    except BaseException:
+        for unfinished in (file, container):
+            with suppress(OSError, ValueError, av.FFmpegError):
+                unfinished.close()
+        os.truncate(path, committed_bytes)
+        raise
 
 
 def event_start_s(path: Path) -> float | None:

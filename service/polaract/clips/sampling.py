@@ -1,7 +1,8 @@
 """Choosing frames by their timestamps, at a model's rate."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice
 from typing import Generic, Protocol, TypeVar
 
 GAP_PERIODS = 3
@@ -56,10 +57,31 @@ class Sampler(Generic[T]):
         return picked
 
 
+def runs(frames: Iterable[T], fps: float) -> Iterator[Iterator[T]]:
+    """The frames at that rate, in unbroken runs. Each run must be read before the next."""
+
+    def numbered() -> Iterator[tuple[int, T]]:
+        sampler, gaps = Sampler[T](fps), 0
+        for frame in frames:
+            if sampler.follows_gap(frame):
+                sampler.reset()
+                gaps += 1
+            yield from ((gaps, picked) for picked in sampler.update(frame))
+
+    for _, run in groupby(numbered(), key=lambda pair: pair[0]):
+        yield (frame for _, frame in run)
+
+
 def sample(frames: Iterable[T], fps: float) -> Iterator[T]:
-    sampler = Sampler[T](fps)
-    for frame in frames:
-        yield from sampler.update(frame)
+    """The frames at that rate. A gap stays a gap, and isn't filled with repeats."""
+    return chain.from_iterable(runs(frames, fps))
+
+
+def longest_run(read: Callable[[], Iterable[T]], fps: float) -> Callable[[], Iterator[T]]:
+    """Reads a clip once, and returns a function that reads its longest run at that rate."""
+    lengths = [sum(1 for _ in run) for run in runs(read(), fps)]
+    place = lengths.index(max(lengths)) if lengths else 0
+    return lambda: next(islice(runs(read(), fps), place, None), iter(()))
 
 
 def even_indices(length: int, count: int) -> list[int]:

@@ -127,11 +127,11 @@ def video_stream(container: InputContainer, limits: Limits) -> av.VideoStream:
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
         raise ClipError("it holds no video that can be decoded")
-    limits.check_picture(stream.width, stream.height)
-    if not stream.width:
+    codec = stream.codec_context
+    limits.check_picture(codec.width, codec.height)
+    if not codec.width:
         raise LimitError(f"its frames are damaged or past the limit of {limits.pixels} pixels")
-    stream.codec_context.options = decoder_options(limits)
-    stream.codec_context.thread_count = 1
+    codec.options, codec.thread_count = decoder_options(limits), 1
     return stream
 
 
@@ -227,8 +227,8 @@ def _clock(stream: av.VideoStream, demuxer: str) -> Clock | None:
 
 def _shows_loss_in_frames(stream: av.VideoStream) -> bool:
     """Whether the codec has a lossless mode, which shows as a quantizer of 0."""
-    lossless_profile = stream.profile in ("High 4:4:4 Predictive", "High 4:4:4 Intra")
-    return lossless_profile or stream.codec_context.name == "vp9"
+    codec = stream.codec_context
+    return codec.profile in ("High 4:4:4 Predictive", "High 4:4:4 Intra") or codec.name == "vp9"
 
 
 def _is_lossy(stream: av.VideoStream, packet: "av.Packet[Any]", frame: av.VideoFrame) -> bool:

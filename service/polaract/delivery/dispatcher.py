@@ -13,6 +13,7 @@ from polaract.storage.events import EventStore
 log = logging.getLogger(__name__)
 
 RETRY_S = (0.5, 1, 2, 4, 8, 15, 30)
+_REJECTED = "it rejected the last message: {}"
 
 
 class RejectedError(Exception):
@@ -41,7 +42,8 @@ class Dispatcher:
         self.rejected = deliveries.count_rejected(receiver.key)
         self.failures = self._in_a_row = 0
         self._closed = False
-        self.trouble: str | None = None
+        last = deliveries.rejected(receiver.key, after=self._sequence - 1, limit=1)
+        self.trouble = _REJECTED.format(last[0][1]) if last else None
         self._resend_after: int | None = None
         self._wake, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, name=receiver.name, daemon=True)
@@ -118,10 +120,11 @@ class Dispatcher:
         """Returns whether the receiver took the message."""
         try:
             self.receiver.send(body)
-            taken = True
+            trouble = None
         except RejectedError as error:
             log.warning("%s rejected message %d: %s", self.receiver.name, sequence, error)
             self._deliveries.reject(self.receiver.key, sequence, str(error), body)
-            self.rejected, taken = self._deliveries.count_rejected(self.receiver.key), False
-        self._in_a_row, self.trouble = 0, None
-        return taken
+            self.rejected = self._deliveries.count_rejected(self.receiver.key)
+            trouble = _REJECTED.format(error)
+        self._in_a_row, self.trouble = 0, trouble
+        return not trouble

@@ -1,5 +1,6 @@
 """Publishing events, the service's status and each zone's current label to an MQTT broker."""
 
+import hashlib
 import json
 import ssl
 import sys
@@ -15,10 +16,12 @@ from paho.mqtt.properties import Properties
 
 from polaract.config import MqttConfig, read_secret
 from polaract.delivery.dispatcher import RejectedError
+from polaract.delivery.label_wills import LabelWills
 from polaract.errors import SettingError
 
 TIMEOUT_S = 10.0
-LABEL_EXPIRES_S = 60  # So that the labels of a service that was killed don't stay for good.
+KEEPALIVE_S = 10  # A broker publishes our wills after one and a half of these in silence.
+LABEL_EXPIRES_S = 60  # For a broker that was away itself when the service died.
 
 _UNREACHABLE = "the broker can't be reached"
 _RETAIN_NOT_SUPPORTED = 0x9A
@@ -31,17 +34,16 @@ class Mqtt:
     name = "mqtt"
 
     def __init__(self, config: MqttConfig, service_id: str) -> None:
-        self._config, client_id = config, config.client_id or f"polaract-{service_id}"
-        self._status = config.status_topic or f"{config.topic}/status/{client_id}"
-        self._port, password = config.port or (8883 if config.tls else 1883), None
+        self._config, self._id = config, config.client_id or f"polaract-{service_id}"
+        self._status = config.status_topic or f"{config.topic}/status/{self._id}"
+        self._port = config.port or (8883 if config.tls else 1883)
         self.key = f"mqtt {config.host}:{self._port} {config.topic}"
-        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5)
-        if config.tls:
-            client.tls_set_context(_tls_context(config))
-        if config.username:
-            client.username_pw_set(config.username, password := read_secret(config.password_file))
+        self._tls = _tls_context(config) if config.tls else None
+        self._password = read_secret(config.password_file)
+        self._client = client = self._new_client(self._id)
+        self._wills: LabelWills | None = None
         files = [path for path in (config.ca_file, config.cert_file, config.key_file) if path]
-        self.settings: object = config, password, [path.read_bytes() for path in files]
+        self.settings: object = config, self._password, [path.read_bytes() for path in files]
         client.reconnect_delay_set(1, 15)
         client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail
         client.on_publish, client.on_message = self._on_publish, self._on_status
@@ -52,8 +54,10 @@ class Mqtt:
         self._set_retaining(True)
 
     def open(self) -> None:
-        self._client.connect_async(self._config.host, self._port, keepalive=30)
+        self._client.connect_async(self._config.host, self._port, keepalive=KEEPALIVE_S)
         self._client.loop_start()
+        if self._config.label_wills:
+            self._wills = LabelWills(self._connect_will, self._show_again)
 
     def send(self, body: str) -> None:
         if not self._client.is_connected():
@@ -75,11 +79,13 @@ class Mqtt:
         expiring = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
         expiring.MessageExpiryInterval, now_s = LABEL_EXPIRES_S, time.monotonic()
         with self._labels_lock:
-            for name, label in (dict.fromkeys(self._labels, "") | current()).items():
+            labels = current()
+            if self._wills:
+                self._wills.cover(labels)
+            for name, label in (dict.fromkeys(self._labels, "") | labels).items():
                 shown, shown_s = self._labels.get(name, (None, now_s))
                 if label != shown or (label and now_s - shown_s > LABEL_EXPIRES_S / 3):
-                    topic = f"{self._config.topic}/label/{name}"
-                    self._client.publish(topic, label, 0, self._retain, expiring)
+                    self._client.publish(self._label_topic(name), label, 0, self._retain, expiring)
                     self._labels[name] = label, now_s
 
     def close(self) -> None:
@@ -90,6 +96,29 @@ class Mqtt:
             self._publish_status("offline").wait_for_publish(1)
         self._client.disconnect()
         self._client.loop_stop()
+        if self._wills:
+            self._wills.close()
+
+    def _new_client(self, id: str) -> Client:
+        client = Client(CallbackAPIVersion.VERSION2, id, protocol=MQTTv5)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        if self._config.username:
+            client.username_pw_set(self._config.username, self._password)
+        return client
+
+    def _label_topic(self, name: str) -> str:
+        return f"{self._config.topic}/label/{name}"
+
+    def _connect_will(self, name: str) -> Client:
+        client = self._new_client(f"{self._id}-{hashlib.sha256(name.encode()).hexdigest()[:8]}")
+        client.will_set(self._label_topic(name), "", qos=1, retain=self._retain)
+        client.connect(self._config.host, self._port, KEEPALIVE_S)
+        return client
+
+    def _show_again(self, name: str) -> None:
+        with self._labels_lock:
+            self._labels[name] = "?", 0
 
     def _set_retaining(self, retain: bool) -> None:
         self._retain = retain

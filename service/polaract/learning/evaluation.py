@@ -25,15 +25,17 @@ from polaract.learning.event_measures import Found, event_measures
 from polaract.learning.examples import Example, Recording, SpanReader, by_recording
 from polaract.learning.manifest import folded
 from polaract.learning.rule_fitting import Timeline
-from polaract.pipeline.classify import Frames, classify, frames_for
+from polaract.pipeline.classify import classify, frames_for, left_out
+from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.pipeline.pipeline import Pipeline
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Recognizer
-from polaract.schemas import NO_ACTION, RESERVED_LABELS, Prediction
+from polaract.schemas import NO_ACTION, RESERVED_LABELS, Classification, Prediction
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 _NO_RULES = EventRules()
+_ON_THE_PICTURE = {x for each in (*Fault, *Doubt) for x in (each.value, left_out(each.value))}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Playback:
     recording: Recording
     timeline: Timeline
     events: list[Found]
+    findings_s: dict[Fault | Doubt, float]
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Evaluation:
     scores: NDArray[np.float64]  # (examples, labels)
     playbacks: list[Playback] = field(default_factory=list)
     rules: dict[str, Rule] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)  # Of the picture check, for each example.
 
     def summary(self) -> dict[str, Any]:
         figures = clip_measures.summary(self.truths, self.scores)
@@ -72,6 +76,7 @@ class Evaluation:
             "confusion": confusion.tolist(),
             "recall": recall,
             "predictions": predictions,
+            "warnings": self.warnings,
         }
         if self.playbacks:
             details["recordings"] = [
@@ -97,15 +102,26 @@ class Evaluation:
         return event_measures([(each.truth, each.events(labels, rules)) for each in timelines])
 
 
-def evaluate(bundle: Path, examples: list[Example], rules: EventRules = _NO_RULES) -> Evaluation:
+def evaluate(
+    bundle: Path, examples: list[Example], rules: EventRules = _NO_RULES, check_picture: bool = True
+) -> Evaluation:
     """`rules` override the bundle's event rules."""
     model = load(bundle)
     card = model.card
     examples = _in_the_models_spelling(examples, card.labels)
     resolved = resolve(card.labels, card.window_s, card.events, rules)
-    playbacks = play(model, examples, rules) if any(e.timed for e in examples) else []
-    answers = _classified(model, [example for example in examples if not example.timed], rules)
+    timed_rows = any(example.timed for example in examples)
+    playbacks = play(model, examples, rules, check_picture) if timed_rows else []
+    clips = _classified(model, [e for e in examples if not e.timed], rules, check_picture)
+    answers = {example: answer.scores for example, answer in clips.items()}
+    warnings = [
+        f"{example.name}: {note}"
+        for example, answer in clips.items()
+        for note in (answer.reason, *answer.warnings)
+        if note in _ON_THE_PICTURE
+    ]
     for each in playbacks:
+        warnings += _warnings(each.recording.name, each.findings_s)
         timed = (example for example in each.timeline.examples if example.timed)
         answers |= {e: _scores_during(e, each.timeline, card.labels, resolved) for e in timed}
 
@@ -114,11 +130,14 @@ def evaluate(bundle: Path, examples: list[Example], rules: EventRules = _NO_RULE
     labels = list(dict.fromkeys([*card.labels, *given]))
     truths = np.array([labels.index(example.label) for example in rows])
     scores = np.array([[answers[e].get(label, 0.0) for label in labels] for e in rows])
-    return Evaluation(labels, rows, truths, scores, playbacks, resolved)
+    return Evaluation(labels, rows, truths, scores, playbacks, resolved, warnings)
 
 
 def play(
-    model: Recognizer, examples: Sequence[Example], rules: EventRules = _NO_RULES
+    model: Recognizer,
+    examples: Sequence[Example],
+    rules: EventRules = _NO_RULES,
+    check_picture: bool = True,
 ) -> list[Playback]:
     """Runs the pipeline over the recordings that have timed rows, and over clips of `none`.
 
@@ -129,16 +148,23 @@ def play(
     for recording, own in by_recording(known).items():
         by_file[recording.clip][recording] = own
     played = for_each(
-        by_file, lambda clip: list(_play(model, clip, by_file[clip], rules)), "Playing"
+        by_file,
+        lambda clip: list(_play(model, clip, by_file[clip], rules, check_picture)),
+        "Playing",
     )
     return [playback for playbacks in played.values() for playback in playbacks]
 
 
 def _play(
-    model: Recognizer, clip: Clip, recordings: dict[Recording, list[Example]], rules: EventRules
+    model: Recognizer,
+    clip: Clip,
+    recordings: dict[Recording, list[Example]],
+    rules: EventRules,
+    check_picture: bool,
 ) -> Iterator[Playback]:
     card, names = model.card, {each: each.zone or "" for each in recordings}
-    pipeline = Pipeline(model, {names[each]: each.box or (0, 0, 1, 1) for each in names}, rules)
+    zones = {names[each]: each.box or (0, 0, 1, 1) for each in names}
+    pipeline = Pipeline(model, zones, rules, check_picture)
     around_s = 2 * card.window_s + max(zone.delay_s for zone in pipeline.zones.values())
     start_s = min(own[0].start_s for own in recordings.values()) - around_s
     end_s = max(own[-1].end_s for own in recordings.values()) + around_s
@@ -154,7 +180,8 @@ def _play(
     for recording, name in names.items():
         table = np.reshape(rows[name], (-1, 1 + len(card.labels)))
         timeline = Timeline(recordings[recording], table[:, 0], table[:, 1:])
-        yield Playback(recording, timeline, sorted(events[name], key=lambda e: e.start_s))
+        found = sorted(events[name], key=lambda event: event.start_s)
+        yield Playback(recording, timeline, found, pipeline.findings_s)
 
 
 def _scores_during(
@@ -175,19 +202,25 @@ def _scores_during(
 
 
 def _classified(
-    model: Recognizer, examples: list[Example], rules: EventRules
-) -> dict[Example, dict[str, float]]:
+    model: Recognizer, examples: list[Example], rules: EventRules, check_picture: bool
+) -> dict[Example, Classification]:
     recordings = by_recording(examples)
 
-    def scores_of(frames: Frames) -> dict[str, float]:
-        return classify("", model, frames, rules=rules).scores
-
-    def classified(recording: Recording) -> dict[Example, dict[str, float]]:
+    def classified(recording: Recording) -> dict[Example, Classification]:
         reader = SpanReader(frames_for(model.card, recording.clip))
-        return {example: scores_of(reader.frames(example)) for example in recordings[recording]}
+        return {
+            example: classify("", model, reader.frames(example), None, rules, check_picture)
+            for example in recordings[recording]
+        }
 
     answers = for_each(recordings, classified, "Classifying").values() if recordings else []
-    return {example: scores for some in answers for example, scores in some.items()}
+    return {example: answer for some in answers for example, answer in some.items()}
+
+
+def _warnings(name: str, findings_s: dict[Fault | Doubt, float]) -> Iterator[str]:
+    for finding, seconds in findings_s.items():
+        outcome = "left out" if isinstance(finding, Fault) else "doubtful"
+        yield f"{name}: {seconds:.1f} s were {outcome}, as {finding.value}"
 
 
 def _in_the_models_spelling(examples: list[Example], labels: list[str]) -> list[Example]:

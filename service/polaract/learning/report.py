@@ -19,6 +19,7 @@ from polaract.recognizers.bundle import Card
 from polaract.schemas import NO_ACTION
 
 _MISTAKES_SHOWN, _PICTURE_WIDTH = 12, 280
+_CHECK_TITLE = "The picture check, which --no-check-picture switches off"
 _LINE_LENGTHS_S, _MOST_LINES = (10, 30, 60, 120, 300, 600, 1800, 3600), 12
 _EVENT_HEADER = (
     *("label", "true", "found", "precision", "recall"),
@@ -60,6 +61,8 @@ def as_text(details: dict[str, Any]) -> str:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines.append(f"Events in {_clock(3600 * events['hours'])}; precision and recall at 0.25")
         lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if warnings := details["warnings"]:
+        lines += [_CHECK_TITLE, *(f"  {warning}" for warning in warnings)]
     wrong = [f"  {p['clip']}: {p['truth']}, taken for {p['label']}" for p in _wrong(details)]
     return "\n".join([*lines, "Wrong", *wrong] if wrong else lines)
 
@@ -67,6 +70,7 @@ def as_text(details: dict[str, Any]) -> str:
 def as_html(model: str, card: Card, evaluation: Evaluation) -> str:
     details = evaluation.details()
     wrong = [(p["clip"], p["truth"], p["label"], f"{p['score']:.2f}") for p in _wrong(details)]
+    checked = "".join(f"<li>{escape(warning)}</li>" for warning in evaluation.warnings)
     mistakes = "".join(_pictured(_worst_mistakes(evaluation), card))
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -75,6 +79,7 @@ def as_html(model: str, card: Card, evaluation: Evaluation) -> str:
 <title>{escape(model)}</title><style>{_STYLE}</style>
 <h1>{escape(model)} on {details["clips"]} examples</h1>
 {_table(("", "value", "95% interval"), _figures(details))}
+{f"<h2>{_CHECK_TITLE}</h2><ul>{checked}</ul>" if checked else ""}
 {_events(evaluation, details["events"]) if evaluation.playbacks else ""}
 <h2>Confusion and recall</h2><p>Rows are true labels, and columns the model's answers.</p>
 {_matrix(details)}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from polaract.arguments import AnyPath, ArrayOrPath, Boxes, FormatKeywords, checked_boxes
 from polaract.clips.frame import Frame
-from polaract.clips.sampling import sample
+from polaract.clips.sampling import longest_run
 from polaract.errors import BundleError, ClipError, SettingError
 from polaract.library.clips import clip_of, naming_arguments, path_of
 from polaract.pipeline.classify import Frames, classify, frames_for
@@ -72,7 +72,7 @@ class Model:
         An array is (T, 4, H, W), or (T, H, W) with a `layout`, and needs `fps`. `zones` gives each
         zone's name its box: X, Y, W, H in fractions of the picture. `rules` override the model's
         event rules. `masked` tells a model of masked frames that the background is black already.
-        `check_picture=False` classifies even a picture that looks black, covered or frozen.
+        `check_picture=False` classifies even frames that hold no signal, and reports no doubts.
         """
         read = self._reader(frames, {"fps": fps, "layout": layout, **options}, masked)
         return classify(
@@ -105,11 +105,12 @@ class Model:
         def read() -> Iterator[Frame]:
             return (cropped(frame, part) for frame in whole())
 
-        if not any(islice(sample(read(), card.fps), card.fewest_frames - 1, None)):
+        sampled = longest_run(read, card.fps)
+        if not any(islice(sampled(), card.fewest_frames - 1, None)):
             needed_s = card.fewest_frames / card.fps
             raise ClipError(f"the clip is too short: the model needs at least {needed_s:.1f} s")
         if isinstance(model := self._recognizer, Taught):
-            return model.features(x.reduced(card.reduction) for x in sample(read(), card.fps))
+            return model.features(x.reduced(card.reduction) for x in sampled())
         return self._network_features.of(read)
 
     @naming_arguments()

@@ -21,7 +21,6 @@ from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
 from polaract.learning import examples as learning
 from polaract.learning import teaching
-from polaract.learning.datasets import read_examples
 from polaract.learning.manifest import Row
 from polaract.learning.spans import examples_of
 from polaract.library.clips import ArrayClip, clip_options, naming_arguments, path_of
@@ -58,6 +57,8 @@ def teach(
     polarization: bool | None = None,
     keep: float | None = None,
     model_fps: float | None = None,
+    drop_labels: bool = False,
+    start_over: bool = False,
     progress: teaching.Progress | None = None,
     **options: Unpack[ClipKeywords],
 ) -> Model:
@@ -70,6 +71,9 @@ def teach(
     `mirror` says that a mirror image shows the same action. `polarization=False` reads intensity
     alone. `keep` is the share of taught clips that aren't to be `unknown`. `model_fps` overrides
     the rate that suits the actions. `progress` is called with a stage and the share that is done.
+
+    If `out` holds a model, the data is added to that model's, unless you `start_over`. A label of
+    which no example is left is refused, unless you `drop_labels`.
     """
     subjects = [test_subjects] if isinstance(test_subjects, str) else list(map(str, test_subjects))
     given = {
@@ -77,14 +81,17 @@ def teach(
         "polarization": polarization,
         "keep": keep,
         "test_subjects": subjects,
+        "drop_labels": drop_labels,
+        "start_over": start_over,
     }
     teaching.TeachOptions.checked({"fps": model_fps}, "model_fps")
     chosen = teaching.TeachOptions.checked(given | {"fps": model_fps}, "the arguments")
     boxes = checked_boxes(zones)
     if features is not None and not isinstance(features, Model):
         features = load_model(features, "cpu")
+    examples: teaching.DataSet | list[learning.Example]
     if isinstance(data, str | os.PathLike):
-        examples = read_examples(path_of(data), zones=boxes, options=clip_options(options))
+        examples = teaching.DataSet(path=path_of(data), zones=boxes, options=clip_options(options))
     else:
         examples = _read_given(data, boxes, clip_options(options))
     with ExitStack() as cleanup:

@@ -12,7 +12,7 @@ from polaract.clips.reader import Clip
 from polaract.clips.sampling import centre_indices, even_indices, sample
 from polaract.errors import ClipError
 from polaract.pipeline.detector import ACTION_ENDED
-from polaract.pipeline.picture_check import Fault
+from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.pipeline.pipeline import Pipeline, Result, Rules, ZonePipeline
 from polaract.pipeline.zones import MISSING_FRAMES, Box, cropped
 from polaract.polarization.layouts import Layout
@@ -58,13 +58,19 @@ class _ClipZone(ZonePipeline):
         self._room_bytes = room_bytes
 
     def update(
-        self, frame: Reduced, index: int, time_s: float, predict: bool = True, pad: bool = True
+        self,
+        frame: Reduced,
+        index: int,
+        time_s: float,
+        doubt: Doubt | None = None,
+        predict: bool = True,
+        pad: bool = True,
     ) -> list[Result]:
         self._room_bytes -= frame.nbytes
         self.kept.append((time_s, frame))
         if self._room_bytes < 0:
             self.kept.clear()
-        return super().update(frame, index, time_s, predict, pad)
+        return super().update(frame, index, time_s, doubt, predict, pad)
 
 
 def frames_for(card: Card, clip: Clip, masked: bool = False) -> Frames:
@@ -115,6 +121,7 @@ def classify(
         warnings |= dict.fromkeys(_doubts(zone, answer))
     best = max(answers, key=lambda answer: (answer.label not in RESERVED_LABELS, answer.score))
     warnings |= dict.fromkeys(_cut_off(events))
+    warnings |= dict.fromkeys(x.value for x in pipeline.findings_s if isinstance(x, Doubt))
     return Classification(
         **{field: getattr(best, field) for field in Scored.model_fields},
         model=name,
@@ -178,12 +185,16 @@ def _unclassified(zone: ZonePipeline) -> Scored:
     return Scored.of(dict.fromkeys(card.labels, 0.0) | {label: 1.0}, reason=reason)
 
 
+def left_out(reason: str) -> str:
+    return f"part of the clip was left out, because {reason}"
+
+
 def _doubts(zone: ZonePipeline, answer: Scored) -> Iterator[str]:
     card, (start_s, end_s) = zone.model.card, zone.longest_run_s or (0, 0)
     if answer.reason:
         return
     for reason in list(zone.gaps)[:-1]:
-        yield f"part of the clip was left out, because {reason}"
+        yield left_out(reason)
     if end_s - start_s < card.window_s - 1 / card.fps:
         yield (
             f"the clip is shorter than the model's window of {card.window_s:.1f} s, "

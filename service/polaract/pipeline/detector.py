@@ -10,7 +10,7 @@ from polaract.schemas import Event, Phase
 UPDATE_EVERY_S = 2.0
 ACTION_ENDED = "the action ended"
 
-_CUT_OFF_WITHIN_S = 0.5
+_VAGUE_S = 0.5  # So far an event's start or end may be off.
 _SLACK_S = 0.002  # Containers round times to milliseconds.
 
 
@@ -41,6 +41,7 @@ class EventDetector:
         self._actions: dict[str, _Action] = {}
         self._ended_s: dict[str, float] = {}
         self._scores: dict[str, float] = {}
+        self._doubted_s: dict[str, float] = {}  # When each doubt last held.
         self._time_s = self._frame_s = start_s
         self._real = False  # Whether any scores were of a window without padding.
 
@@ -54,6 +55,10 @@ class EventDetector:
         self._frame_s, self._real = time_s, True
         self._follow(scores, time_s, may_begin=True)
         return self._report(ACTION_ENDED)
+
+    def doubt(self, word: str, time_s: float) -> None:
+        """Says that the frame at that time is doubtful. The events of that time will tell of it."""
+        self._doubted_s[word] = time_s
 
     def warm_up(self, scores: Mapping[str, float], time_s: float) -> None:
         """Takes scores from before the first whole window. They only set events' start times."""
@@ -132,7 +137,7 @@ class EventDetector:
         end_s = min(
             max(action.last_high_s - rule.end_lag_s, action.start_s + shortest_s), self._frame_s
         )
-        if reason and end_s < self._frame_s - _CUT_OFF_WITHIN_S:
+        if reason and end_s < self._frame_s - _VAGUE_S:
             reason = ACTION_ENDED
         return Event(
             phase=phase,
@@ -143,4 +148,7 @@ class EventDetector:
             end_s=round(end_s, 3),
             announced_s=round(action.announced_s or 0, 3),
             reason=reason,
+            doubts=[
+                x for x, time_s in self._doubted_s.items() if time_s > action.start_s + _VAGUE_S
+            ],
         )

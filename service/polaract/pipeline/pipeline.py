@@ -13,6 +13,7 @@ from polaract.clips.frame import Frame
 from polaract.errors import ClipError, SettingError
 from polaract.event_rules import EventRules, Rule, resolve
 from polaract.pipeline.detector import EventDetector
+from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.pipeline.window import SlidingWindow
 from polaract.pipeline.zones import Box, FramePicker, Gap, Region
 from polaract.polarization.layouts import Layout, Pixels
@@ -43,7 +44,7 @@ class Pipeline:
     `zones` gives each zone's name its box: X, Y, W, H in fractions of the picture. `rules` override
     the bundle's event rules. Frames may come at any rate: the nearest one is taken for each of the
     model's moments. More than three of its periods without a frame, a time that runs backwards, or
-    a black, covered, frozen or knocked picture ends the open events and starts a new window.
+    a picture without any signal ends the open events and starts a new window.
     """
 
     def __init__(
@@ -66,7 +67,8 @@ class Pipeline:
             self.zones[name] = ZonePipeline(own, rules_for(own.card, *levels), name)
             regions[name] = Region(Box.of(zone.box) if zone else None, own.card.fps)
         self._new_picker = partial(FramePicker, regions, check_picture)
-        self._picker, self._count = self._new_picker(), 0
+        self._picker, self._count, self._time_s = self._new_picker(), 0, math.inf
+        self.findings_s: dict[Fault | Doubt, float] = {}  # How long the picture check found each.
 
     def update(
         self, planes: ArrayLike, time_s: float, lossy: bool = False, mosaic: bool = False
@@ -88,18 +90,23 @@ class Pipeline:
 
     def update_frame(self, frame: Frame) -> list[Result]:
         results: list[Result] = []
-        for name, item in self._picker.update(frame):
+        items = self._picker.update(frame)
+        if finding := self._picker.check.finding:
+            elapsed_s = max(frame.time_s - self._time_s, 0)
+            self.findings_s[finding] = self.findings_s.get(finding, 0) + elapsed_s
+        self._time_s = frame.time_s
+        for name, item in items:
             zone = self.zones[name]
             if isinstance(item, Gap):
                 results += zone.finish(item.reason)
             else:
-                reduced = item.reduced(zone.model.card.reduction)
-                results += zone.update(reduced, item.index, item.time_s)
+                own, reduction = item.frame, zone.model.card.reduction
+                results += zone.update(own.reduced(reduction), own.index, own.time_s, item.doubt)
         return results
 
     def finish(self, reason: str = "the frames ended") -> list[Result]:
         """Ends the open events. The pipeline can then take another run of frames."""
-        self._picker, self._count = self._new_picker(), 0
+        self._picker, self._count, self._time_s = self._new_picker(), 0, math.inf
         return [result for zone in self.zones.values() for result in zone.finish(reason)]
 
     def run(self, frames: Iterable[Frame]) -> Iterator[Result]:
@@ -132,13 +139,21 @@ class ZonePipeline:
         return max(delays_s, default=0) + self.model.card.window_s / 2
 
     def update(
-        self, frame: Reduced, index: int, time_s: float, predict: bool = True, pad: bool = True
+        self,
+        frame: Reduced,
+        index: int,
+        time_s: float,
+        doubt: Doubt | None = None,
+        predict: bool = True,
+        pad: bool = True,
     ) -> list[Result]:
         """A camera that is short of time can skip a prediction, or the padding of a new run."""
         if self._window is None:
             self._window, self._start_s = SlidingWindow(self.model, self._zone, pad), time_s
             self._detector = EventDetector(self.rules, time_s, self._zone)
         self._end_s = time_s
+        if doubt:
+            self._detector.doubt(doubt.word, time_s)
         self._warm_up(self._window.add(frame, index, time_s))
         return self._detect(self._window.predict()) if predict and self._window.due else []
 

@@ -1,6 +1,5 @@
 """A bundle is a folder of ONNX graphs, described by its `model.json`."""
 
-import hashlib
 import json
 import re
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serial
 from polaract import SHIPPED_MODELS
 from polaract.errors import BundleError
 from polaract.event_rules import EventRules
+from polaract.files import checksum
 from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.reduce import Reduction
 from polaract.settings import CellOrder, Positive, WxH, describe
@@ -103,12 +103,7 @@ def read_card(bundle: Path) -> Card:
 
 
 def checksums(bundle: Path) -> dict[str, str]:
-    return {path.name: sha256_of(path) for path in served_files(bundle)[1:]}
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return {path.name: checksum(path) for path in served_files(bundle)[1:]}
 
 
 def check_graphs(bundle: Path, card: Card) -> None:
@@ -160,3 +155,16 @@ def find_bundles(folder: Path) -> dict[str, Path]:
     """By name. Hidden folders are bundles that are still being written."""
     cards = sorted(folder.glob(f"[!.]*/{CARD}"))
     return {card.parent.name: card.parent for card in cards}
+
+
+def misplaced_bundles(folder: Path) -> dict[str, str]:
+    """What looks like a bundle but isn't found as one, by name, each with what is wrong."""
+    found = {}
+    if (folder / CARD).exists():
+        found[CARD] = f"{folder} is itself a bundle; move its files into a folder of their own"
+    for file in sorted([*folder.glob("[!.]*/*.onnx"), *folder.glob(f"[!.]*/[!.]*/{CARD}")]):
+        name, below = file.relative_to(folder).parts[:2]
+        if not (folder / name / CARD).exists():
+            deep = f"its {CARD} is one folder too deep, in {below}; move that folder up"
+            found[name] = f"{name}: {deep if file.name == CARD else f'it has no {CARD}'}"
+    return found

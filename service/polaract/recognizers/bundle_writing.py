@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from polaract.errors import SettingError
-from polaract.files import replacing
+from polaract.files import files_in, make_folder, replacing, sync
+from polaract.recognizers import versions
 from polaract.recognizers.bundle import CARD, FORMAT_VERSION, Card, checksums, served_files
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -26,14 +27,14 @@ _LAYOUTS = {
 def check_destination(out: Path) -> None:
     if out.exists() and not (out / CARD).is_file() and (out.is_file() or any(out.iterdir())):
         raise SettingError(f"--out {out} exists and is no bundle; choose another folder")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
     if not os.access(out.parent, os.W_OK):
         raise SettingError(f"--out {out}: its folder can't be written to")
 
 
 @contextmanager
 def drafted(out: Path) -> Iterator[Path]:
-    """A hidden folder to fill, which then takes the place of `out`."""
+    """A hidden folder to fill, which then takes the place of `out`. That is kept as a version."""
     check_destination(out)
     out = out.resolve()
     remove_abandoned_drafts(out.parent)
@@ -44,14 +45,12 @@ def drafted(out: Path) -> Iterator[Path]:
         draft = Path(hidden) / out.name
         draft.mkdir()
         yield draft
-        for path in draft.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-        if (out / CARD).exists():
+        if replaces := (out / CARD).exists():
+            versions.keep(out)
             _keep_users_files(out, draft)
-            _exchange(draft, out)
-        else:
-            draft.rename(out)
+        sync(*files_in(draft), draft)
+        (_exchange if replaces else Path.rename)(draft, out)
+        sync(out.parent)
 
 
 def remove_abandoned_drafts(folder: Path) -> None:

@@ -112,7 +112,7 @@ class Camera:
 
     def labels(self) -> dict[str | None, str | None]:
         """Returns each zone's open event's label, else `none`, and None while it can't tell."""
-        seeing = self.health.report.state in (State.STREAMING, State.WARMING_UP)
+        seeing = self.health.report.state in (State.STREAMING, State.WARMING_UP, State.NO_MODEL)
         return {zone.plan.name: zone.label if seeing else None for zone in self._zones.values()}
 
     def report(self) -> CameraReport:

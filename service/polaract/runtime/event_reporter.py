@@ -10,7 +10,9 @@ from uuid import uuid4
 
 from polaract.capture.protocol import PickedFrame
 from polaract.capture.recorder import MAX_WAITING_BYTES, Recorder
+from polaract.clips.recording import partial_file
 from polaract.errors import StorageError
+from polaract.files import RESERVE_BYTES, make_room, remove
 from polaract.pipeline.detector import UPDATE_EVERY_S
 from polaract.pipeline.pipeline import ZonePipeline
 from polaract.polarization.layouts import Planes
@@ -77,7 +79,8 @@ class EventReporter:
         own = self._open.pop(event.label) if event.phase == "end" else self._open[event.label]
         last_s = round(own.unix_start_s + event.end_s - event.start_s, 3)
         about = own.key, self._camera, event.zone, self._model, event.label, event.score
-        change = EventChange(event.phase, *about, own.unix_start_s, last_s, event.reason)
+        span_s = own.unix_start_s, last_s
+        change = EventChange(event.phase, *about, *span_s, event.reason, event.doubts)
         clip = self._extend_clip(own, event)
         with self._outbox_lock:
             self._outbox.append((change, clip))
@@ -98,8 +101,10 @@ class EventReporter:
         )
         if self._pictures:
             try:
-                self._data.check_room(0)
-                own.recorder = Recorder(self._data.event_clip(own.key), self._fps, event.start_s)
+                make_room(self._data.path, RESERVE_BYTES)  # With nothing to delete, it only checks.
+                path = self._data.event_clip(own.key)
+                own.recorder = Recorder(path, self._fps, event.start_s)
+                own.recorder.done.add_done_callback(lambda _: remove(partial_file(path)))
             except (StorageError, OSError) as error:
                 log.warning("An event keeps no clip: %s", error)
         return own

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from polaract.capture.protocol import FrameReport
-from polaract.pipeline.picture_check import Fault
+from polaract.pipeline.picture_check import Doubt, Fault, Finding
 from polaract.pipeline.zones import MISSING_FRAMES, Gap
 from polaract.schemas import CameraReport, State
 from polaract.sources.source import NETWORK_HINT, Heartbeat
@@ -45,7 +45,7 @@ class Health:
         self._losses += f": {NETWORK_HINT}" * (report.source == "genicam")
         self.stage_s = dict.fromkeys(("reduce", "wait", "model"), 0.0)
         self.stage_counts: Counter[str] = Counter()
-        self.bad_pictures: Counter[Fault] = Counter()
+        self.bad_pictures: Counter[str] = Counter()  # By the finding's name.
         self._zones: list[ZoneHealth] = []
         self._missing_model: str | None = None
         self._note: str | None = None
@@ -63,7 +63,7 @@ class Health:
         """Without a cause, the camera is being opened."""
         self._link = (State.OFFLINE if cause else State.CONNECTING), cause
         self._frames, self._predictions = Rate(), Rate()
-        self._fault: Fault | None = None
+        self._finding: Finding = None
         self._whole_s: float | None = None  # Since when no whole frame has come.
         self.report.fps = 0
         self._derive(0)
@@ -71,9 +71,9 @@ class Health:
     def on_frame(self, frame: FrameReport, now_s: float) -> None:
         report = self.report
         self._link, self._whole_s = (State.STREAMING, None), now_s
-        if frame.fault and frame.fault is not self._fault:
-            self.bad_pictures[frame.fault] += 1
-        self._fault = frame.fault
+        if frame.finding and frame.finding is not self._finding:
+            self.bad_pictures[frame.finding.name.lower()] += 1
+        self._finding = frame.finding
         report.frames += 1
         report.gaps += any(item == _GAP for _, item in frame.items)
         report.fps, report.layout = self._frames.update(frame.time_s), frame.layout
@@ -121,12 +121,16 @@ class Health:
 
     def _derive(self, now_s: float) -> None:
         report, (state, cause) = self.report, self._link
-        if state is State.STREAMING and self._fault:
-            state, cause = State.BLIND, self._fault.value
+        doubt = self._finding if isinstance(self._finding, Doubt) else None
+        report.doubt = doubt.word if doubt else None
+        if state is State.STREAMING and isinstance(self._finding, Fault):
+            state, cause = State.BLIND, self._finding.value
         elif state is State.STREAMING:
             state = state if all(zone.predicting for zone in self._zones) else State.WARMING_UP
             cause = next((z.trouble for z in self._zones if z.trouble), None) or self._hint(now_s)
-        cause = cause or self._missing_model
+        if self._missing_model and state in (State.STREAMING, State.WARMING_UP):
+            state, cause = State.NO_MODEL, self._missing_model
+        cause = cause or self._missing_model or (doubt.value if doubt else None)
         if (state, cause or self._note) != (report.state, report.cause):
             report.state, report.cause = state, cause or self._note
             report.last_error = cause or report.last_error

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from polaract import SHIPPED_MODELS
 from polaract.config import Config
 from polaract.errors import DeviceError, SettingError
-from polaract.recognizers.bundle import DEMO, Stamp, find_bundles, stamp
+from polaract.recognizers.bundle import DEMO, Stamp, find_bundles, misplaced_bundles, stamp
 from polaract.recognizers.bundle_writing import remove_abandoned_drafts
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Recognizer
@@ -24,6 +24,7 @@ class ModelRegistry:
         self._config = config
         self.models: dict[str, Recognizer] = {}
         self.problems: dict[str, str] = {}
+        self._refused: dict[str, str] = {}  # The problems of the bundles that were tried.
         self._remote = WeakKeyDictionary[Recognizer, Recognizer]()
         self._tried: dict[str, Stamp] = {}
         self._offers_demo, self._starting = False, True
@@ -67,7 +68,7 @@ class ModelRegistry:
     def refresh(self) -> None:
         """Acts on what has looked the same twice, so that a copy in progress is left alone."""
         earlier, self._seen = self._seen, self._stamps()
-        models, problems = dict(self.models), dict(self.problems)
+        models, problems = dict(self.models), dict(self._refused)
         for name in sorted({*self._seen, *self._tried}):
             now = self._seen.get(name)
             if now != earlier.get(name) or now == self._tried.get(name):
@@ -88,7 +89,10 @@ class ModelRegistry:
                     raise
                 problems[name] = str(error) if name in str(error) else f"{name}: {error}"
                 log.warning("Model %s is not loaded: %s", name, error)
-        self.models, self.problems = models, problems
+        misplaced = misplaced_bundles(self._config.models)
+        for name in misplaced.keys() - self.problems.keys():
+            log.warning("A bundle is not loaded: %s", misplaced[name])
+        self.models, self.problems, self._refused = models, misplaced | problems, problems
 
     def tidy(self) -> None:
         remove_abandoned_drafts(self._config.models)

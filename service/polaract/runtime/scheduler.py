@@ -97,7 +97,7 @@ class Scheduler:
         predict = self._card.streams or self._queue.qsize() < self._stride
         start_s, cpu_start_s = time.monotonic(), time.thread_time()
         results = self._pipeline.update(
-            frame, pick.frame_index, pick.time_s, predict, pad=not self._overloaded
+            frame, pick.frame_index, pick.time_s, pick.doubt, predict, pad=not self._overloaded
         )
         if self._frames > self._card.frames - self._stride:  # A warm-up isn't the usual cost.
             self._model_s += time.monotonic() - start_s

@@ -1,16 +1,18 @@
 """Everything that runs: the models, the cameras, the events, and those who listen to them."""
 
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from polaract.config import CameraConfig, Config, ZoneConfig
+from polaract.config import CameraConfig, Config, Source, ZoneConfig
 from polaract.delivery.receivers import Delivery, receivers_of
-from polaract.errors import BusyError, SettingError, in_words
+from polaract.errors import BusyError, ConflictError, SettingError, StorageError, in_words
+from polaract.files import make_room
 from polaract.heap import give_back_freed_memory
 from polaract.polarization.layouts import Layout
 from polaract.runtime.camera import Camera, Shared
@@ -19,18 +21,20 @@ from polaract.runtime.plans import plan_camera
 from polaract.runtime.registry import ModelRegistry
 from polaract.runtime.validation import check_reloadable, check_settings, check_sources
 from polaract.schemas import Message
+from polaract.sources.source import STREAM_URL
 from polaract.storage.data_folder import DataFolder
 from polaract.storage.database import Database
 from polaract.storage.deliveries import DeliveryStore
 from polaract.storage.event_writer import EventWriter
 from polaract.storage.events import EventStore
-from polaract.storage.overrides import Overrides
+from polaract.storage.overrides import Overrides, forget_others
 from polaract.storage.recordings import RecordingStore
 
 log = logging.getLogger(__name__)
 
 HOUSEKEEPING_EVERY_S = 1.0
 _TIDY_EVERY = 10
+_ROOM_FOR_EVENTS_BYTES = 1_000_000
 
 
 class Service:
@@ -46,11 +50,12 @@ class Service:
         self.data = DataFolder(config.data)
         self.recordings = RecordingStore(self.data)
         self._database = Database(self.data.database)
-        self.events, self._overrides = EventStore(self._database), Overrides(self._database)
+        self.events = EventStore(self._database)
         self.delivery = Delivery(self.events, DeliveryStore(self._database))
         self._receivers = receivers_of(config.events, self.delivery.store.service_id)
         self.delivery.store.set_receivers([receiver.key for receiver in self._receivers])
         self._wanted = self._with_overrides(config)
+        self._switched_off: dict[str, str] = {}  # By camera, the model that a restart brings back.
         self.listeners: list[Callable[[Message], None]] = [self.delivery.notice]
         self.writer = EventWriter(self.events, self._publish)
         self.cameras: dict[str, Camera] = {}  # Replaced whole, so that any thread may read it.
@@ -80,19 +85,34 @@ class Service:
     def switch_model(self, id: str, model: str | None) -> None:
         """A switch to another model survives a restart. Switching off doesn't."""
         with self._changing:
-            configured = self.config.cameras[id].model
-            wanted = self._checked(id, model=model)
-            self._overrides.set(id, "model", configured, model or configured)
+            wanted, configured = self._checked(id, model=model), self.config.cameras[id]
+            if model:
+                self._overrides(id, configured).set("model", configured.model, model)
+                self._switched_off.pop(id, None)
+            elif before := self._wanted[id].model:
+                self._switched_off[id] = before
             self._wanted[id] = wanted
             self._apply_config()
 
-    def set_zones(self, id: str, zones: Mapping[str, ZoneConfig]) -> None:
-        """They outlast a restart."""
+    def forget_model(self, id: str) -> None:
+        """Goes back to the configuration's model for good, or to none."""
         with self._changing:
-            wanted = self._checked(id, zones=dict(zones))
-            self._overrides.set(id, "zones", _zones(self.config.cameras[id]), _zones(wanted))
+            configured = self.config.cameras[id]
+            self._overrides(id, configured).set("model", configured.model, configured.model)
+            self._switched_off.pop(id, None)
+            self._wanted[id] = self._wanted[id].model_copy(update={"model": configured.model})
+            self._apply_config()
+
+    def set_zones(self, id: str, zones: Mapping[str, ZoneConfig], revision: str | None) -> str:
+        """They outlast a restart. It takes the revision that was read, and returns the new one."""
+        with self._changing:
+            if revision not in (None, zones_revision(self._wanted[id])):
+                raise ConflictError("the zones have been changed elsewhere since they were read")
+            wanted, configured = self._checked(id, zones=dict(zones)), self.config.cameras[id]
+            self._overrides(id, configured).set("zones", _zones(configured), _zones(wanted))
             self._wanted[id] = wanted
             self._apply_config()
+            return zones_revision(wanted)
 
     def reload(self) -> None:
         """Applies the configuration file as it is now. A bad one changes nothing, and raises."""
@@ -117,23 +137,29 @@ class Service:
         check_sources(new, self.registry, new.cameras.keys() - unchanged)
         receivers = receivers_of(new.events, self.delivery.store.service_id)
         wanted = self._with_overrides(new)
-        for id in (id for id in wanted.keys() & self._wanted.keys() if not self._wanted[id].model):
-            if new.cameras[id].model == old.cameras[id].model:  # It stays switched off.
-                wanted[id] = wanted[id].model_copy(update={"model": None})
+        off = {id: name for id, name in self._switched_off.items() if id in wanted}
+        off = {id: name for id, name in off.items() if wanted[id].model == name}
+        wanted |= {id: wanted[id].model_copy(update={"model": None}) for id in off}
         self.delivery.use(receivers)
-        self.config, self._wanted = new, wanted
+        self.config, self._wanted, self._switched_off = new, wanted, off
         self._apply_config()
 
     def _with_overrides(self, config: Config) -> dict[str, CameraConfig]:
+        if self._read_config:  # Without a file, a camera that isn't named has not been removed.
+            forget_others(self._database, config.cameras)
         wanted = {}
         for id, camera in config.cameras.items():
-            model = self._overrides.get(id, "model", camera.model) or camera.model
-            stored = self._overrides.get(id, "zones", _zones(camera))
+            overrides = self._overrides(id, camera)
+            model = overrides.get("model", camera.model) or camera.model
+            stored = overrides.get("zones", _zones(camera))
             zones = {name: ZoneConfig.model_validate(zone) for name, zone in stored.items()}
             wanted[id] = camera.model_copy(update={"model": model, "zones": zones})
             if wanted[id] != camera:
                 log.info("%s keeps the model and zones that it was given through the API", id)
         return wanted
+
+    def _overrides(self, id: str, camera: CameraConfig) -> Overrides:
+        return Overrides(self._database, id, _identity(camera.source))
 
     def _checked(self, id: str, **changes: Any) -> CameraConfig:
         """Returns the camera's settings with the changes, if it can run them."""
@@ -167,8 +193,8 @@ class Service:
         }
         for id, camera in self.cameras.items():
             plan = plan_camera(wanted[id], self.config.events, self.registry)
-            if (configured := self.config.cameras[id].model) and not wanted[id].model:
-                note = f"its model {configured} is switched off through the API, until a restart"
+            if name := self._switched_off.get(id):
+                note = f"its model {name} is switched off through the API, until a restart"
                 plan = replace(plan, note=note)
             camera.apply_plan(plan)
 
@@ -198,7 +224,11 @@ class Service:
 
     def _tidy(self) -> None:
         self.data.expire_event_clips(self.config.events.clips)
-        self.recordings.empty_trash()
+        with self.data.changing:
+            self.data.trash.expire()
+            if self.writer.trouble:  # Events come before the trash and the cache.
+                with suppress(StorageError):
+                    make_room(self.data.path, _ROOM_FOR_EVENTS_BYTES, self.data.expendable())
         self.registry.tidy()
         self.events.forget_old_updates()
         give_back_freed_memory()
@@ -228,3 +258,24 @@ def _stop(cameras: list[Camera], reason: str) -> None:
 
 def _zones(camera: CameraConfig) -> dict[str, Any]:
     return {name: z.model_dump(mode="json", exclude_unset=True) for name, z in camera.zones.items()}
+
+
+def zones_revision(camera: CameraConfig) -> str:
+    return _digest(_zones(camera))
+
+
+def _identity(source: Source) -> str:
+    """Which camera a source is, whatever its password and settings."""
+    which: object = None
+    if source.type == "genicam":
+        which = source.serial
+    elif source.type == "file":
+        which = source.path.name
+    elif source.type == "stream":
+        parts = STREAM_URL.fullmatch(source.url.strip())
+        which = parts.group("host", "rest") if parts else source.url
+    return _digest((source.type, which))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -10,10 +11,12 @@ from pydantic import BaseModel, Field
 from polaract.capture.protocol import ReadTakeTime, Record
 from polaract.capture.recorder import RecordingSummary
 from polaract.errors import LimitError, PolaractError
-from polaract.learning.marks import Mark, Notes, write_notes
+from polaract.learning.marks import Mark, Notes, read_notes, write_notes
 from polaract.runtime.camera import Camera
 from polaract.storage.marking import MAX_MARKS, OPEN_END_S, finish_take, unfinished_takes, within
 from polaract.storage.recordings import RecordingStore, StoredRecording
+
+_RETRY_S = 1.0
 
 
 class TakeReport(BaseModel):
@@ -61,7 +64,8 @@ class Take:
                 raise LimitError(f"a take holds at most {MAX_MARKS} marks; start another")
             self._notes = self._notes.model_copy(update={"marks": marks})
             self._started_s = time.monotonic() - now_s
-            write_notes(self._path, self._notes)
+            with suppress(OSError):  # On a full disk it is written with the next, or at the end.
+                write_notes(self._path, self._notes)
 
     def stop(self) -> None:
         self._stopped = True
@@ -77,10 +81,11 @@ class Take:
             warning = f"it lost {dropped} frames, as the machine was too slow" if dropped else None
         except PolaractError as error:
             cause, self._stopped = str(error), False
+        with self._lock:
+            warning = warning if self._stopped else f"it ended by itself, because {cause}"
+            notes = self._notes.model_copy(update={"warning": warning})
         try:
-            with self._lock:
-                warning = warning if self._stopped else f"it ended by itself, because {cause}"
-                self.done.set_result(finish_take(self._store, self._path, seconds, warning))
+            self.done.set_result(_finished(self._store, self._path, notes, seconds))
         except Exception as error:  # The next start tries again.
             self.done.set_exception(error)
 
@@ -103,7 +108,7 @@ class Takes:
     def start(self, camera: Camera, zone: str | None, request: Record) -> Take:
         try:
             take = Take(self._store, camera, zone, request)
-        except PolaractError:
+        except (PolaractError, OSError):
             self._store.discard(request.path)
             raise
         self._running[take.id] = take
@@ -112,7 +117,21 @@ class Takes:
 
     def _salvage(self, paths: list[Path]) -> None:
         for path in paths:
-            finish_take(self._store, path, None, "it was cut short, because the service was killed")
+            killed = {"warning": "it was cut short, because the service was killed"}
+            _finished(self._store, path, read_notes(path).model_copy(update=killed), None)
+
+
+def _finished(
+    store: RecordingStore, path: Path, notes: Notes, seconds: float | None
+) -> StoredRecording | None:
+    """Waits for a disk that is full or failing, for as long as the service runs."""
+    while True:
+        try:
+            return finish_take(store, path, notes, seconds)
+        except OSError:
+            if not threading.main_thread().is_alive():
+                raise
+            time.sleep(_RETRY_S)
 
 
 def source_name(camera: str, zone: str | None) -> str:

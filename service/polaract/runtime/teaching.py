@@ -15,22 +15,21 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
-from polaract.errors import BundleError, BusyError, PolaractError, SettingError, in_words
+from polaract.errors import BundleError, BusyError, LossError, PolaractError, SettingError, in_words
+from polaract.files import files_in
 from polaract.recognizers.bundle import CARD, read_card
-from polaract.recognizers.bundle_writing import drafted, remove_abandoned_drafts
+from polaract.recognizers.bundle_writing import drafted
 
 if TYPE_CHECKING:
     from polaract.runtime.service import Service
 
 log = logging.getLogger(__name__)
 
-PREVIOUS = ".previous"  # In the models folder. The registry passes over hidden names.
 _LOADING_S = 60
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
@@ -43,6 +42,9 @@ class Job(BaseModel):
     stage: str = "Starting"
     progress: float = Field(default=0, description="From 0 to 1")
     error: str | None = None
+    needs: Literal["drop_labels", "start_over"] | None = Field(
+        default=None, description="If it failed so as to lose nothing: the option that allows that"
+    )
     switched: dict[str, str | None] = Field(
         default={}, description="The cameras that it gave the model, and what each had before"
     )
@@ -58,9 +60,6 @@ class Teacher:
         self.job: Job | None = None
         shutil.rmtree(self._work_folder, ignore_errors=True)
 
-    def has_previous(self, name: str) -> bool:
-        return (self._service.config.models / PREVIOUS / name / CARD).is_file()
-
     def start(
         self, name: str, options: dict[str, Any], cameras: list[str], network: Path | None = None
     ) -> Job:
@@ -72,7 +71,7 @@ class Teacher:
         with self._lock:
             self._check_idle()
             self._check_replaceable(self._service.registry.place_of(name))
-            cache = {"POLARACT_CACHE": str(self._service.data.path / "cache")}
+            cache = {"POLARACT_CACHE": str(self._service.data.cache)}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=subprocess.PIPE,
@@ -95,14 +94,11 @@ class Teacher:
             self._process.kill()
         self._thread.join()
 
-    def revert(self, name: str) -> None:
-        """Swaps a model with the one before it, so that doing it twice changes nothing."""
+    def restore(self, name: str, version: Path) -> None:
+        """Makes a kept version the live one, and keeps the one that it replaces."""
         with self._lock:
             self._check_idle()
-            if not self.has_previous(name):
-                raise SettingError(f"no earlier version of {name} is kept")
-            own, kept = (self._service.config.models / x / name for x in ("", PREVIOUS))
-            _copy_together({own: kept, kept: own})
+            self._install(name, version)
         self._wait_until_loaded(name)
 
     def _check_idle(self) -> None:
@@ -131,7 +127,7 @@ class Teacher:
                 self._follow(job, process, request)
             if not self._cancelled:
                 job.stage = "Loading the model"
-                self._install(job.model)
+                self._install(job.model, self._work_folder / "new")
                 state = "done"  # The bundle is replaced, whatever fails from here on.
                 self._wait_until_loaded(job.model)
                 self._switch(job, cameras)
@@ -151,18 +147,19 @@ class Teacher:
     def _follow(self, job: Job, process: subprocess.Popen[str], request: dict[str, Any]) -> None:
         assert process.stdin and process.stdout
         places = {"data": str(self._data()), "out": str(self._work_folder / "new")}
+        places["earlier"] = str(self._service.config.models / job.model)
         print(json.dumps(request | places), file=process.stdin, flush=True)
         for message in map(json.loads, process.stdout):
             if "error" in message:
+                job.needs = message["needs"]
                 raise SettingError(message["error"])
             job.stage, job.progress = message["stage"], round(0.97 * message["share"], 3)
         if process.wait():
             raise SettingError("teaching ended unexpectedly, perhaps for lack of memory")
 
-    def _install(self, name: str) -> None:
-        own, kept = (self._service.config.models / x / name for x in ("", PREVIOUS))
-        remove_abandoned_drafts(kept.parent)
-        _copy_together({kept: own, own: self._work_folder / "new"})
+    def _install(self, name: str, bundle: Path) -> None:
+        with drafted(self._service.config.models / name) as draft:
+            shutil.copytree(bundle, draft, dirs_exist_ok=True)
 
     def _switch(self, job: Job, cameras: list[str]) -> None:
         for id in cameras:
@@ -185,14 +182,6 @@ class Teacher:
             time.sleep(0.1)
 
 
-def _copy_together(sources: dict[Path, Path]) -> None:
-    """Copies each bundle that exists, and only then puts the copies in place, in their order."""
-    with ExitStack() as stack:
-        for out, source in reversed(sources.items()):
-            if (source / CARD).exists():
-                shutil.copytree(source, stack.enter_context(drafted(out)), dirs_exist_ok=True)
-
-
 def _teach_as_requested() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C and a hang-up are the service's.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -213,23 +202,22 @@ def _teach_as_requested() -> None:
 
     threading.Thread(target=end_with_the_service, daemon=True).start()
     tell("Reading the examples", 0)
-    from polaract.learning.datasets import read_examples
-    from polaract.learning.teaching import TeachOptions, teach
+    from polaract.learning.teaching import DataSet, TeachOptions, teach
     from polaract.progress import console
 
     console.quiet = True
+    data, out, earlier = (Path(request[name]) for name in ("data", "out", "earlier"))
+    network, options = request["network"] and Path(request["network"]), request["options"]
     while True:
-        files = []
+        files = [file for file in files_in(data) if not file.name.startswith(".")]
         try:
-            examples = read_examples(Path(request["data"]))
-            files = [example.clip.path for example in examples if example.clip.path.exists()]
-            network = Path(request["network"]) if request["network"] else None
-            teach(examples, Path(request["out"]), TeachOptions(**request["options"]), tell, network)
+            teach(DataSet(path=data), out, TeachOptions(**options), tell, network, earlier)
             return
         except (PolaractError, OSError) as error:
             # Starts again if a recording was deleted or relabelled meanwhile.
             if all(file.exists() for file in files):
-                return send(error=in_words(error))
+                needs = error.option if isinstance(error, LossError) else None
+                return send(error=in_words(error), needs=needs)
 
 
 if __name__ == "__main__":

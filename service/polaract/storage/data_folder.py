@@ -2,22 +2,28 @@
 
 import fcntl
 import os
-import shutil
+import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from polaract.capture.recorder import RESERVE_BYTES
 from polaract.config import ClipsConfig
-from polaract.errors import SettingError, StorageError
+from polaract.errors import SettingError
+from polaract.files import RESERVE_BYTES, make_folder, make_room
+from polaract.learning.cache import unused_entries
+from polaract.storage.trash import Trash
+
+DATABASE, RECORDINGS, CLIPS = "events.sqlite3", "recordings", "clips"
 
 
 class DataFolder:
     def __init__(self, path: Path) -> None:
-        self.path, self.database = path, path / "events.sqlite3"
-        self.recordings, self._clips = path / "recordings", path / "clips"
+        self.path, self.database, self.cache = path, path / DATABASE, path / "cache"
+        self.recordings, self._clips = path / RECORDINGS, path / CLIPS
+        self.changing = threading.RLock()  # Held to change the recordings or the trash.
         for folder in (self.recordings, self._clips):
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
         self._lock = os.open(path, os.O_RDONLY)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -27,16 +33,20 @@ class DataFolder:
             raise SettingError(message) from None
         for unfinished in self._clips.glob(".*.part"):
             unfinished.unlink()
+        self.trash = Trash(path / ".trash")
 
     def close(self) -> None:
         os.close(self._lock)
 
-    def check_room(self, wanted_bytes: float) -> None:
-        free, needed = shutil.disk_usage(self.path).free, wanted_bytes + RESERVE_BYTES
-        if free < needed:
-            raise StorageError(
-                f"the disk is too full: {free / 1e6:.0f} MB are free, of {needed / 1e6:.0f} needed"
-            )
+    def make_room(self, wanted_bytes: float) -> None:
+        """Makes room for so much beside the reserve, or raises and deletes nothing."""
+        with self.changing:
+            make_room(self.path, wanted_bytes + RESERVE_BYTES, self.expendable())
+
+    def expendable(self) -> Iterator[Path]:
+        """What may go to make room: teaching's cache, and then the trash, each the oldest first."""
+        yield from unused_entries(self.cache)
+        yield from self.trash.entries()
 
     def event_clip(self, key: str) -> Path:
         return self._clips / f"{key}.mkv"

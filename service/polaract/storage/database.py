@@ -2,12 +2,13 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from polaract.errors import StorageError
+from polaract.learning.manifest import folded
 
 # Each script takes the database to the next format. A new database runs them all.
 _MIGRATIONS = [
@@ -46,6 +47,23 @@ DROP TABLE switches;
 CREATE TABLE service (id TEXT);
 INSERT INTO service VALUES (lower(hex(randomblob(6))));
 """,
+    """
+ALTER TABLE events ADD doubts TEXT DEFAULT '[]';
+UPDATE messages SET body = json_insert(body, '$.doubts', json('[]'));
+WITH known AS MATERIALIZED (SELECT DISTINCT model, label FROM events),
+    typed AS MATERIALIZED (SELECT DISTINCT corrected AS label FROM events WHERE corrected NOT NULL)
+UPDATE events SET corrected = coalesce(
+    (SELECT min(label) FROM known WHERE model = events.model AND folded(label) = folded(corrected)),
+    (SELECT min(label) FROM typed WHERE folded(label) = folded(corrected))
+) WHERE corrected NOT NULL;
+CREATE TABLE choices (
+    camera TEXT, source TEXT, setting TEXT, configured TEXT, value TEXT,
+    PRIMARY KEY (camera, source, setting)
+);
+INSERT INTO choices SELECT camera, '', setting, configured, value FROM overrides;
+DROP TABLE overrides;
+ALTER TABLE choices RENAME TO overrides;
+""",
 ]
 FORMAT_VERSION = len(_MIGRATIONS)
 
@@ -79,8 +97,13 @@ class Database:
         with self._lock:
             self._writer.close()
 
-    def read(self, query: str, values: Any = ()) -> list[sqlite3.Row]:
+    def read(
+        self, query: str, values: Any = (), **functions: Callable[[Any], Any]
+    ) -> list[sqlite3.Row]:
+        """The query may call the `functions` by their names."""
         with self._naming_faults(), closing(self._connect()) as reader:
+            for name, function in functions.items():
+                reader.create_function(name, 1, function, deterministic=True)
             return reader.execute(query, values).fetchall()
 
     def write(self, query: str, values: Any = ()) -> None:
@@ -104,6 +127,7 @@ class Database:
             if version > FORMAT_VERSION:
                 raise sqlite3.DatabaseError(f"its format {version} is newer; upgrade polaract")
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            db.create_function("folded", 1, folded, deterministic=True)
             if scripts := "".join(_MIGRATIONS[version:]):
                 db.executescript(f"BEGIN; {scripts} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")
             db.executescript(_INDEXES)

@@ -1,13 +1,16 @@
 """Stored events, with a numbered log of every message about them."""
 
+import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from polaract.schemas import EventMessage, Phase
 from polaract.storage.database import Database
+from polaract.storage.recordings import spelled
 
 UPDATES_KEPT_S = 7 * 86400
 MESSAGES_A_PAGE = 200
@@ -36,6 +39,7 @@ class EventChange:
     start_s: float
     last_s: float  # The action's end, or how far it is known to have lasted.
     reason: str | None = None
+    doubts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class EventStore:
 
     def add(self, change: EventChange) -> EventMessage:
         with self._database.transaction() as db:
-            values = vars(change)
+            values = vars(change) | {"doubts": json.dumps(change.doubts)}
             if change.phase == "start":
                 db.execute(
                     "INSERT INTO events (key, camera, zone, model, label, start_s) "
@@ -84,7 +88,8 @@ class EventStore:
             ).lastrowid
             [row] = db.execute(
                 "UPDATE events SET phase = :phase, score = :score, last_s = :last_s, "
-                "reason = :reason, sequence = :sequence WHERE key = :key RETURNING *",
+                "reason = :reason, doubts = :doubts, sequence = :sequence "
+                "WHERE key = :key RETURNING *",
                 values | {"sequence": sequence},
             )
             event = _event(row)
@@ -95,8 +100,15 @@ class EventStore:
     def ends_of_open_events(self, reason: str) -> list[EventChange]:
         """Returns the changes that would end what an earlier run left open."""
         rows = self._database.read("SELECT * FROM events WHERE phase != 'end'")
-        stored = ({field.name: row[field.name] for field in fields(EventChange)} for row in rows)
-        return [replace(EventChange(**values), phase="end", reason=reason) for values in stored]
+        return [
+            replace(
+                EventChange(*(row[field.name] for field in fields(EventChange))),
+                phase="end",
+                reason=reason,
+                doubts=json.loads(row["doubts"]),
+            )
+            for row in rows
+        ]
 
     def events(self, limit: int, wanted: EventFilter) -> list[EventMessage]:
         """The newest first."""
@@ -108,29 +120,42 @@ class EventStore:
             yield rows
             wanted = replace(wanted, before=rows[-1]["id"])
 
-    def counts(self, period_s: int, utc_offset_s: int, wanted: EventFilter) -> list[sqlite3.Row]:
-        """Counts events by the period in which they started. A corrected label counts as that.
+    def counts(self, period_of: Callable[[int], float], wanted: EventFilter) -> list[sqlite3.Row]:
+        """Counts each event once, in the period in which it started, and under its final label.
 
-        The inner query walks an index by quarter hours, on which all time zones' hours begin.
+        `period_of` gives the start of the period in which a moment lies. `since_s` and `until_s`
+        go by the event's start too. The inner query walks an index by quarter hours, on which all
+        time zones' hours begin.
         """
-        where = wanted.where(_FINAL_LABEL)
+        where = replace(wanted, since_s=None).where(_FINAL_LABEL)
         if wanted.since_s is not None:
-            where += f" AND {_QUARTER_HOUR} >= (SELECT min({_QUARTER_HOUR}) FROM ({_RECENT}))"
+            where += f" AND start_s >= :since_s AND {_QUARTER_HOUR} >= CAST(:since_s / 900 AS INT)"
         if wanted.until_s is not None:
-            where += f" AND {_QUARTER_HOUR} <= CAST(:until_s / 900 AS INTEGER)"
+            where += f" AND {_QUARTER_HOUR} <= CAST(:until_s / 900 AS INT)"
         return self._database.read(
-            "SELECT (quarter * 900 + :offset) / :period * :period - :offset AS period_s, camera,"
+            "SELECT period_of(quarter * 900) AS period_s, camera,"
             f" zone, {_FINAL_LABEL} AS label, sum(n) AS count, sum(s) AS seconds FROM ("
             f"  SELECT {_QUARTER_HOUR} AS quarter, camera, zone, label, corrected,"
             "  count(*) AS n, sum(last_s - start_s) AS s"
             f" FROM events INDEXED BY events_by_quarter_hour WHERE {where}"
             "  GROUP BY 1, 2, 3, 4, 5"
             ") GROUP BY 1, 2, 3, 4",
-            vars(wanted) | {"period": period_s, "offset": utc_offset_s},
+            vars(wanted),
+            period_of=lru_cache(1)(period_of),
         )
 
-    def correct(self, key: str, label: str) -> None:
+    def correct(self, key: str, label: str, known: Iterable[str] = ()) -> str:
+        """Returns the label as it is stored, which is as it has been spelled before.
+
+        Else Place and place would be counted apart. `known` are the labels of the event's model.
+        """
+        own = self._database.read("SELECT label FROM events WHERE key = ?", (key,))
+        others = self._database.read(
+            f"SELECT DISTINCT {_FINAL_LABEL} FROM events INDEXED BY events_by_final_label"
+        )
+        label = spelled(label, [*(x for [x] in own), *known, *(x for [x] in others)])
         self._database.write("UPDATE events SET corrected = ? WHERE key = ?", (label, key))
+        return label
 
     def messages(self, after: int, cameras: Collection[str] = ()) -> list[tuple[int, str | None]]:
         """Returns the next page of the log as sequence numbers and JSON.
@@ -170,6 +195,5 @@ class EventStore:
 
 def _event(row: sqlite3.Row) -> EventMessage:
     start, last = (datetime.fromtimestamp(row[name], UTC) for name in ("start_s", "last_s"))
-    return EventMessage.model_validate(
-        {**row, "start": start, "end": last if row["phase"] == "end" else None}
-    )
+    end, doubts = last if row["phase"] == "end" else None, json.loads(row["doubts"])
+    return EventMessage.model_validate({**row, "start": start, "end": end, "doubts": doubts})

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file
-from polaract.errors import ClipError, SettingError
+from polaract.errors import ClipError, InternalError, SettingError
+from polaract.files import Stamp, size_bytes, stamp, sync
 from polaract.learning.marks import (
     SUFFIX,
     TAKES,
     Mark,
+    Notes,
     clip_of_notes,
-    read_notes,
     write_notes,
 )
 from polaract.learning.spans import FrameTimes
@@ -26,14 +27,15 @@ log = logging.getLogger(__name__)
 MAX_MARKS = 10_000
 OPEN_END_S = 1e9  # Where a mark ends while its action goes on.
 _ROUNDING_S = 0.25
+_HEADER_BYTES = 2000  # A file this small holds no frames worth keeping.
 
 
 def length_s(recording: StoredRecording) -> float:
-    return recording.notes.seconds or _measured_s(recording.clip, recording.path.stat().st_mtime_ns)
+    return recording.notes.seconds or _measured_s(recording.clip, stamp(recording.path))
 
 
 @lru_cache(maxsize=4096)
-def _measured_s(clip: Clip, _changed_ns: int) -> float:
+def _measured_s(clip: Clip, _stamp: Stamp) -> float:
     return round(FrameTimes.of(clip).length_s, 3)
 
 
@@ -66,22 +68,22 @@ def unfinished_takes(store: RecordingStore) -> list[Path]:
 
 
 def finish_take(
-    store: RecordingStore, path: Path, seconds: float | None, warning: str | None
+    store: RecordingStore, path: Path, notes: Notes, seconds: float | None
 ) -> StoredRecording | None:
-    """Without `seconds` its writer was killed, and what it had written is kept, if anything."""
+    """Without `seconds` its writer was killed or failed, and what it had written is kept."""
     with suppress(FileNotFoundError):
+        sync(partial_file(path))
         partial_file(path).rename(path)
     try:
         seconds = seconds or round(float(Clip(path).times_s()[-1]), 3)
-    except ClipError as error:
+    except (ClipError, InternalError) as error:
         log.warning("A take can't be read: %s", error)
-    if not seconds and not (path.exists() and path.stat().st_size > 1_000_000):
+    if not seconds and size_bytes(path) < _HEADER_BYTES:
         store.discard(path)
         return None
-    notes = read_notes(path)
     closed = [mark for mark in notes.marks if mark.end_s < OPEN_END_S]
     marks = within(notes.marks, seconds) if seconds else closed  # The take may yet be mended.
-    ended = {"marks": marks, "seconds": seconds, "unfinished": False, "warning": warning}
+    ended = {"marks": marks, "seconds": seconds or None, "unfinished": False}
     write_notes(path, notes.model_copy(update=ended))
     return store.at(path)
 

@@ -1,30 +1,53 @@
 """Cameras' settings that were changed through the API, and so outlast a restart."""
 
 import json
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 from polaract.storage.database import Database
 
+log = logging.getLogger(__name__)
 
+_ROW = "camera = ? AND source = ? AND setting = ?"
+
+
+@dataclass(frozen=True)
 class Overrides:
-    """An override holds until the configuration file's own value for that setting changes."""
+    """Those of one camera. Each holds until the configuration's own value for it changes.
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    `source` tells the camera from another that has been given its id.
+    """
 
-    def get(self, camera: str, setting: str, configured: Any) -> Any:
+    database: Database
+    camera: str
+    source: str
+
+    def get(self, setting: str, configured: Any) -> Any:
         """Returns the override, or else the configured value. Values are plain JSON."""
-        query = "SELECT configured, value FROM overrides WHERE camera = ? AND setting = ?"
-        for then, value in self._database.read(query, (camera, setting)):
+        query = f"SELECT configured, value FROM overrides WHERE {_ROW}"
+        if self.database.read(query, unowned := (self.camera, "", setting)):  # Of format 2.
+            adopt = f"UPDATE OR REPLACE overrides SET source = ? WHERE {_ROW}"
+            self.database.write(adopt, (self.source, *unowned))
+        for then, value in self.database.read(query, (self.camera, self.source, setting)):
             if json.loads(then) == configured:
                 return json.loads(value)
-            self.set(camera, setting, configured, configured)
+            self.set(setting, configured, configured)
         return configured
 
-    def set(self, camera: str, setting: str, configured: Any, value: Any) -> None:
+    def set(self, setting: str, configured: Any, value: Any) -> None:
+        row = self.camera, self.source, setting
         if value == configured:
-            query = "DELETE FROM overrides WHERE camera = ? AND setting = ?"
-            self._database.write(query, (camera, setting))
+            self.database.write(f"DELETE FROM overrides WHERE {_ROW}", row)
         else:
-            values = camera, setting, json.dumps(configured), json.dumps(value)
-            self._database.write("REPLACE INTO overrides VALUES (?, ?, ?, ?)", values)
+            values = *row, json.dumps(configured), json.dumps(value)
+            self.database.write("REPLACE INTO overrides VALUES (?, ?, ?, ?, ?)", values)
+
+
+def forget_others(database: Database, cameras: Collection[str]) -> None:
+    """Forgets the overrides of the cameras that are gone. The log keeps what they were."""
+    for camera, setting, value in database.read("SELECT camera, setting, value FROM overrides"):
+        if camera not in cameras:
+            log.warning("%s is gone, and so is what it was given as %s: %s", camera, setting, value)
+            database.write("DELETE FROM overrides WHERE camera = ?", (camera,))

@@ -4,12 +4,11 @@ No change rewrites pixels. Each is a file's move or a small file's replacement, 
 by which a kill at any moment leaves each recording as it was before or as it is after.
 """
 
+import errno
 import hashlib
 import os
 import re
 import shutil
-import threading
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from polaract.clips.names import folder_of_label, is_clutter
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file
 from polaract.errors import SettingError
+from polaract.files import make_folder, remove, sync
 from polaract.learning.datasets import find_manifest
 from polaract.learning.manifest import folded
 from polaract.learning.marks import (
@@ -39,7 +39,6 @@ from polaract.learning.spans import IGNORE
 from polaract.schemas import RESERVED_LABELS, EventMessage
 from polaract.storage.data_folder import DataFolder
 
-TRASH_KEPT_S = 86400
 _EVENT_STEM = "event_{key}"
 
 
@@ -57,7 +56,12 @@ class StoredRecording:
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(os.fsencode(self.name)).hexdigest()[:16]
+        return _id_of(self.name)
+
+    @property
+    def revision(self) -> str:
+        """Changes with its label, marks and options."""
+        return _id_of(self.name + self.notes.model_dump_json(exclude={"seconds"}))
 
     @property
     def event_key(self) -> str | None:
@@ -79,12 +83,12 @@ class RecordingStore:
     """Hold `changing` from finding a recording until it is saved."""
 
     def __init__(self, data: DataFolder) -> None:
-        self._data, self.folder, self._trash = data, data.recordings, data.path / ".trash"
-        self.changing = threading.RLock()
+        self._data, self.folder, self.changing = data, data.recordings, data.changing
         self._paths: dict[str, Path] = {}  # By id. No path is ever made from a request's text.
-        for unfinished in [*self.folder.glob("*/.*.part"), *self.folder.glob("*/.*.draft")]:
-            if unfinished.parent.name != TAKES or unfinished.suffix != ".part":
-                unfinished.unlink()
+        for pattern in ("*/.*.part", "*/.*.draft", ".*.draft"):
+            for unfinished in self.folder.glob(pattern):
+                if unfinished.parent.name != TAKES or unfinished.suffix != ".part":
+                    remove(unfinished)
 
     def listing(self) -> list[StoredRecording]:
         """The recordings that teaching finds, but for takes that are running."""
@@ -119,14 +123,12 @@ class RecordingStore:
             leftover.unlink(missing_ok=True)
 
     def add_upload(self, file: Path, notes: Notes, suffix: str) -> StoredRecording:
-        path = self.new_path(None, Path(notes.source or "").stem, suffix)
-        draft = path.with_name(f".{path.stem}.draft")
-        try:
-            shutil.copyfile(file, draft)
-            self._move(draft, path, notes)
-        finally:
-            draft.unlink(missing_ok=True)
-        return self.at(path)
+        """Moves the file among the takes."""
+        sync(file)
+        with self.changing:
+            path = self.new_path(None, Path(notes.source or "").stem, suffix)
+            self._move(file, path, notes)
+            return self.at(path)
 
     def save(self, old: StoredRecording, label: str | None, notes: Notes) -> StoredRecording:
         """Another label moves it to that label's folder, and so gives it another id."""
@@ -143,32 +145,30 @@ class RecordingStore:
             return self.at(path)
 
     def delete(self, recording: StoredRecording) -> None:
-        """Moves it to the trash, from which `restore` takes it for a day."""
+        """Moves it to the trash. A disk that has no room even for that loses it for good."""
         with self.changing:
-            shutil.rmtree(place := self._trash / recording.id, ignore_errors=True)
-            place.mkdir(parents=True)
-            (place / "name").write_bytes(os.fsencode(recording.name))
-            self._move(recording.path, place / "clip")
+            entry = self._data.trash.new_entry()
+            try:
+                make_folder((entry / recording.name).parent)
+                self._move(recording.path, entry / recording.name)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                for each in (entry, recording.path):
+                    remove(each)
+                self._clear_notes(recording.path)
 
     def restore(self, id: str) -> StoredRecording | None:
+        """Brings back the one that was deleted last. It displaces no other."""
         with self.changing:
-            for clip in (clip for clip in self._trash.glob("*/clip") if clip.parent.name == id):
-                path = _unused(self.folder / os.fsdecode(clip.with_name("name").read_bytes()))
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._move(clip, path)
-                shutil.rmtree(clip.parent)
-                return self.at(path)
+            for entry in reversed(self._data.trash.entries()):
+                for clip in entry.rglob("*"):
+                    if _id_of(name := clip.relative_to(entry).as_posix()) == id:
+                        make_folder((path := _unused(self.folder / name)).parent)
+                        self._move(clip, path)
+                        remove(entry)
+                        return self.at(path)
         return None
-
-    def trash_bytes(self) -> int:
-        with self.changing:
-            return sum(path.stat().st_size for path in self._trash.rglob("*"))
-
-    def empty_trash(self, kept_s: float = TRASH_KEPT_S) -> None:
-        with self.changing:
-            for place in self._trash.glob("*"):
-                if time.time() - place.stat().st_mtime >= kept_s:
-                    shutil.rmtree(place)
 
     def clip_of(self, event: EventMessage) -> Path | None:
         """An event's clip lies among the recordings once the event has been corrected."""
@@ -200,21 +200,21 @@ class RecordingStore:
                     return other
                 with suppress(OSError):
                     other.rmdir()
-        folder.mkdir(exist_ok=True)
+        make_folder(folder)
         return folder
 
     def _move(self, clip: Path, to: Path, notes: Notes | None = None) -> None:
-        """Its notes go first: the given ones, or else its own as they are.
-
-        If the user keeps a manifest, empty notes stay behind, which cancel the clip's rows.
-        """
+        """Its notes go first: the given ones, or else its own as they are."""
         if notes:
             write_notes(to, notes)
-        elif notes_file(clip).exists():
-            shutil.copyfile(notes_file(clip), notes_file(to))
         else:
-            notes_file(to).unlink(missing_ok=True)
-        shutil.move(clip, to)
+            _copy_notes(clip, to)
+        shutil.move(clip, to, copy_function=_copy_to_disk)
+        sync(to.parent, clip.parent)
+        self._clear_notes(clip)
+
+    def _clear_notes(self, clip: Path) -> None:
+        """If the user keeps a manifest, empty notes stay behind, which cancel the clip's rows."""
         if clip in self._paths.values() and find_manifest(self.folder):
             write_notes(clip, NO_NOTES)
         else:
@@ -250,6 +250,23 @@ def _clips_in(folder: Path) -> list[Path]:
 @lru_cache(maxsize=256)
 def _remembered_clips_in(folder: Path, _files: frozenset[tuple[str, int]]) -> list[Path]:
     return clips_in(folder).clips
+
+
+def _id_of(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+
+
+def _copy_notes(clip: Path, to: Path) -> None:
+    notes_file(to).unlink(missing_ok=True)
+    if notes_file(clip).exists():
+        try:
+            notes_file(to).hardlink_to(notes_file(clip))  # A link needs no room on the disk.
+        except OSError:
+            _copy_to_disk(notes_file(clip), notes_file(to))
+
+
+def _copy_to_disk(file: str | Path, to: str | Path) -> None:
+    sync(Path(shutil.copy2(file, to)))
 
 
 def _unused(path: Path) -> Path:

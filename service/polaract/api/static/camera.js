@@ -100,7 +100,8 @@ export function cameraView(signal, id) {
     });
     for (const part of parts) {
       const verdict = Object.assign(verdicts.get(part.name), { box: part.box ?? [0, 0, 1, 1] });
-      if (!part.model || state.dataset.state !== "streaming") verdict.clear(part.model ? state.textContent : "no model");
+      const modelled = models.some(({ name }) => name === part.model);
+      if (!modelled || !["streaming", "no_model"].includes(state.dataset.state)) verdict.clear(modelled ? state.textContent : "no model");
       verdict.drawHistory();
     }
     drawActors(overlay, verdicts);

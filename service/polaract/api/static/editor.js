@@ -1,12 +1,12 @@
 // One recording: play it, and mark, trim, relabel or delete it. Each change is saved at once.
 
 import { attempt, button, card, clamp, field, fill, form, h, icon, onKey, redraw, say, toast } from "./dom.js";
-import { deleteRecording, nameOf } from "./examples.js";
+import { changeRecording, deleteRecording, nameOf } from "./examples.js";
 import { counted, duration, sentence, tag } from "./format.js";
 import { LabelPad, labelInput, spelled } from "./labels.js";
 import { optionsForm, optionsNamedIn } from "./options.js";
 import { Player, backLink } from "./player.js";
-import { get, send, url } from "./service.js";
+import { get, url } from "./service.js";
 import { SHORTEST_S, roomAt, spanOf } from "./timeline.js";
 
 const rounded = (seconds) => Math.round(seconds * 1000) / 1000;
@@ -155,14 +155,14 @@ class Editor {
     this.#draw();
     this.#saving = this.#saving.then(async () => {
       try {
-        const { id, label, path } = await send("PATCH", url`v1/recordings/${this.recording.id}`, change);
-        Object.assign(this.recording, { id, path }, --this.#unsaved === 0 && { label });
+        const { id, label, path, revision } = await changeRecording(this.recording, change);
+        Object.assign(this.recording, { id, path, revision }, --this.#unsaved === 0 && { label });
         this.player.moveTo(url`v1/recordings/${id}`);
         if (!this.signal.aborted) history.replaceState(null, "", url`#/examples/${id}`);
         say(this.#title, nameOf(this.recording));
         if (!this.#unsaved) say(this.#status, "Saved");
       } catch (error) {
-        toast(`That change isn't saved. ${error.message}`, { failed: true });
+        toast(`That change isn't saved. ${error.message}${error.status === 409 ? " This shows it as it is now." : ""}`, { failed: true });
         if (!this.signal.aborted) showAgain();
       }
     });
@@ -170,7 +170,7 @@ class Editor {
 
   #optionsForm(names) {
     return optionsForm(names, this.recording.options, "Read it so", async (options) => {
-      await send("PATCH", url`v1/recordings/${this.recording.id}`, { options });
+      await changeRecording(this.recording, { options });
       showAgain();
     });
   }

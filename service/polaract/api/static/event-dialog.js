@@ -58,6 +58,7 @@ export function reviewEvents(events, index, onChange) {
     const verdict = player && correctionPanel(event, signal, player, footage, onChange);
     dialog.show(titleOf(event), tools,
       h("p.hint", [moment(event.start), lengthOf(event), `${percent(event.score)} by ${event.model}`, event.reason].filter(Boolean).join(" · ")),
+      event.doubts.length > 0 && h("p.notice", `The camera may have been ${event.doubts.join(" or ")} at that time.`),
       player ? [player.node, verdict] : h("p.notice", missingClip(event)[1]));
     onChange(event);
     if (player) player.play(null, true);

@@ -90,12 +90,13 @@ export class EventList {
   #update(event) {
     const row = this.#rows.get(event.id)?.firstChild;
     if (!row) return;
-    const { id, label, corrected, clip, start, end, score } = Object.assign(this.#events.find((each) => each.id === event.id), event);
+    const { id, label, corrected, clip, start, end, score, doubts } = Object.assign(this.#events.find((each) => each.id === event.id), event);
     // A clip starts about two seconds before its action.
     const middle_s = 2 + Math.min((new Date(end) - new Date(start)) / 2000, 20);
-    redraw(row, [corrected, clip, end, score], () => [
+    redraw(row, [corrected, clip, end, score, doubts], () => [
       h(".shot", clip ? thumbnail(`v1/events/${id}`, middle_s) : h("span", missingClip(event)[0])),
-      h(".what", h(".row", tag(corrected ?? label), corrected && h("span.flag.good", corrected === label ? "confirmed" : `was ${label}`)),
+      h(".what", h(".row", tag(corrected ?? label), corrected && h("span.flag.good", corrected === label ? "confirmed" : `was ${label}`),
+        doubts.map((doubt) => h("span.flag", { title: `The camera may have been ${doubt}` }, `${doubt}?`))),
         h("span.hint", `${place(event)} · ${percent(score)}`)),
       h(".when", h("span", moment(start)), h("span.hint", lengthOf(event))),
     ]);

@@ -14,6 +14,9 @@ const MOST_BARS = 366;
 const PERIODS = [["1", "Last 24 hours"], ["7", "Last 7 days"], ["30", "Last 30 days"], ["all", "All time"], ["custom", "From… to…"]];
 
 const localText = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+// The start of a local hour or day, and of the next. When the clocks change, a day has 23 or 25 hours.
+const floored = (ms, step) => step === DAY_MS ? new Date(ms).setHours(0, 0, 0, 0) : ms - ms % 60_000 - new Date(ms).getMinutes() * 60_000;
+const after = (start, step) => floored(start + 1.5 * step, step);
 const iso = (ms) => ms && new Date(ms).toISOString();
 
 /** The filters are kept in the address, so that a reload or a link gives the same view. `event` opens one. */
@@ -45,7 +48,7 @@ export async function eventsView(signal, asked) {
     if (!bins) return;
     chartTitle.textContent = bins.step === DAY_MS ? "By day" : "By hour";
     drawChart(chart, counts, bins, measure, (start) => {
-      [selects.days.value, from.value, to.value] = ["custom", localText(start), localText(start + bins.step)];
+      [selects.days.value, from.value, to.value] = ["custom", localText(start), localText(after(start, bins.step))];
       attempt(apply);
     });
     drawTotals(totals, counts);
@@ -62,16 +65,16 @@ export async function eventsView(signal, asked) {
     const until = (custom && Date.parse(to.value)) || null;
     const filter = { camera, zone, final_label: label, since: iso(since), until: iso(until) };
     const step = since && (until ?? Date.now()) - since <= 7.5 * DAY_MS ? HOUR_MS : DAY_MS;
-    const offset = -new Date().getTimezoneOffset();
-    const counting = query({ ...filter, by: step === DAY_MS ? "day" : "hour", utc_offset_minutes: offset });
-    csv.href = `v1/events?${query({ ...filter, format: "csv" })}`;
+    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const counting = query({ ...filter, by: step === DAY_MS ? "day" : "hour", timezone });
+    csv.href = `v1/events?${query({ ...filter, format: "csv", timezone })}`;
     countsCsv.href = `v1/events/counts?${counting}&format=csv`;
 
     let last = null;
     const recount = async () => {
       last = { sequence: service.state.sequence, at: Date.now() };
       ({ counts } = await get(`v1/events/counts?${counting}`, own));
-      bins = { since, until: until ?? Date.now(), step, offset_ms: offset * 60_000 };
+      bins = { since, until: until ?? Date.now(), step };
       drawCounts();
       offerChoices();
     };
@@ -106,12 +109,13 @@ function summed(counts) {
 }
 
 /** A bar for each hour or day, stacked by label. */
-function drawChart(chart, counts, { since, until, step, offset_ms }, measure, onChoice) {
+function drawChart(chart, counts, { since, until, step }, measure, onChoice) {
   const byStart = Map.groupBy(counts, ({ start }) => Date.parse(start));
-  const floored = (ms) => Math.floor((ms + offset_ms) / step) * step - offset_ms;
-  const last = Math.max(floored(until - 1), ...byStart.keys());
-  const first = Math.max(Math.min(floored(since ?? until - 7 * step), ...byStart.keys()), last - MOST_BARS * step);
-  const bars = Array.from({ length: (last - first) / step + 1 }, (_, i) => [first + i * step, summed(byStart.get(first + i * step) ?? [])]);
+  const last = Math.max(floored(until - 1, step), ...byStart.keys());
+  const first = floored(Math.max(Math.min(since ?? until - 7 * step, ...byStart.keys()), last - MOST_BARS * step), step);
+  const starts = new Set([...byStart.keys()].filter((start) => start >= first));
+  for (let start = first; start <= last; start = after(start, step)) starts.add(start);
+  const bars = [...starts].sort((a, b) => a - b).map((start) => [start, summed(byStart.get(start) ?? [])]);
   const totalOf = (sums, key) => sums.reduce((total, [, sum]) => total + sum[key], 0);
   const most = Math.max(...bars.map(([, sums]) => totalOf(sums, measure)), 1);
   const named = (ms) => new Date(ms).toLocaleString(undefined, { month: "short", day: "numeric", ...step < DAY_MS && { hour: "numeric" } });
@@ -122,7 +126,7 @@ function drawChart(chart, counts, { since, until, step, offset_ms }, measure, on
       return h("button", { title, ariaLabel: title, disabled: !sums.length, tabIndex: bars.length > 32 ? -1 : 0, onclick: () => onChoice(start) },
         sums.map(([label, sum]) => h("i", { style: { ...tinted(label), height: `${100 * sum[measure] / most}%` } })));
     })),
-    h(".ticks", [...new Set([first, first + Math.floor(bars.length / 2) * step, last])].map((ms) => h("span", named(ms)))),
+    h(".ticks", [...new Set([first, bars[Math.floor(bars.length / 2)]?.[0] ?? first, last])].map((ms) => h("span", named(ms)))),
   ]);
 }
 

@@ -18,6 +18,9 @@ let uploading = Promise.resolve();
 
 export const nameOf = ({ source, path }) => source ?? path.split("/").at(-1);
 
+/** The service refuses it if the recording has changed since it was read, as in another tab. */
+export const changeRecording = ({ id, revision }, change) => send("PATCH", url`v1/recordings/${id}`, { ...change, revision });
+
 export async function deleteRecording(recording) {
   const path = url`v1/recordings/${recording.id}`;
   await send("DELETE", path);
@@ -29,9 +32,10 @@ export async function deleteRecording(recording) {
 export async function removeExample(recording, mark) {
   if (!mark || (recording.label && recording.marks.length === 1)) return deleteRecording(recording);
   const relabel = async (label) => {
-    const { marks } = await get(url`v1/recordings/${recording.id}`);
-    const own = marks.map((each) => each.start_s === mark.start_s ? { ...each, label } : each);
-    await send("PATCH", url`v1/recordings/${recording.id}`, { marks: own, label: recording.label });
+    const now = await get(url`v1/recordings/${recording.id}`);
+    const own = now.marks.find(({ start_s }) => start_s === mark.start_s);
+    if (!own) throw new Error("That example has been changed elsewhere.");
+    await changeRecording(now, { marks: now.marks.map((each) => each === own ? { ...own, label } : each), label: now.label });
     changed();
   };
   await relabel("ignore");

@@ -9,11 +9,12 @@ const PICTURES_A_SECOND = 5;
 const MOST_AT_ONCE = 3;
 const FRESH_MS = 400;
 
-export const troubled = ({ state }) => ["offline", "blind"].includes(state);
+export const troubled = ({ state }) => ["offline", "blind", "no_model"].includes(state);
 
 export function showState(node, camera) {
   node.dataset.state = service.downSince ? "unknown" : camera.state;
-  say(node, node.dataset.state.replace("_", " "));
+  node.toggleAttribute("data-doubt", Boolean(camera.doubt));
+  say(node, node.dataset.state.replace("_", " ") + (camera.doubt && !service.downSince ? `, ${camera.doubt}?` : ""));
 }
 
 /** The model and the rate. A camera that sends nothing has no rate. */
@@ -82,7 +83,7 @@ export function overviewView(signal) {
     const streaming = cameras.filter(({ state }) => state === "streaming").length;
     say(summary, ids.length && !service.downSince ? `${streaming} of ${counted(ids.length, "camera")} streaming` : "");
     const down = cameras.filter(troubled).map(({ id, state }) => [id, state]);
-    redraw(trouble, down, () => down.map(([id, state]) => h("a.alarm", { href: url`#/cameras/${id}` }, `${id} is ${state}`)));
+    redraw(trouble, down, () => down.map(([id, state]) => h("a.alarm", { href: url`#/cameras/${id}` }, state === "no_model" ? `${id} has no model` : `${id} is ${state}`)));
   });
 
   keepPicturesFresh(tiles, signal);

@@ -2,13 +2,14 @@
 
 import { attempt, button, card, empty, field, fill, form, h, icon, redraw, say, toast } from "./dom.js";
 import { openDialog } from "./event-dialog.js";
-import { removeExample } from "./examples.js";
+import { changeRecording, removeExample } from "./examples.js";
 import { counted, percent, sentence, tag, tinted } from "./format.js";
 import { RESERVED, getRecordings } from "./labels.js";
 import { Player, thumbnail } from "./player.js";
 import { follow, get, refresh, send, service, url } from "./service.js";
 
 const ENOUGH = 5;
+const CONSENTS = { drop_labels: "Teach it without those labels", start_over: "Start over, from these examples alone" };
 const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_ .-]*$/u;
 
 const checkbox = (text, checked, value = "") => h("label.check", h("input", { type: "checkbox", checked, value }), h("span", text));
@@ -25,14 +26,21 @@ export async function teachView(signal) {
   const recorded = new Set(recordings.map(({ source }) => source?.split(" / ")[0]));
   const boxes = cameras.map(({ id, model }) =>
     checkbox(id, cameras.length === 1 || model === first || (!model && recorded.has(id)), id));
-  const teachable = Boolean(manifest) || Object.keys(labels).some((label) => !RESERVED.includes(label));
+  const teachable = Boolean(manifest) || Object.keys(labels).some((label) => taught.length > 0 || !RESERVED.includes(label));
   const start = h("button.primary.large", icon("teach"), "Teach");
   const [bar, stage] = [h("progress", { ariaLabel: "Teaching" }), h("span.hint", { role: "status" })];
   const progress = h(".stack", bar, h(".row", stage, h(".row.end", button("", () => attempt(cancel), "Cancel"))));
   const [outcome, report, modelList] = [h("p.notice", { role: "alert" }), h(".stack"), h("ul.models")];
+  const anyway = h(".row");
   let reported;
 
-  async function teach() {
+  /** A model that is taught again keeps its setting, whichever browser taught it. */
+  const showMirror = () => taught.includes(name.value.trim()) && get(url`v1/models/${name.value.trim()}/report`, signal)
+    .then(({ options }) => mirror.firstChild.checked = options.mirror ?? false, () => {});
+  name.onchange = showMirror;
+  await showMirror();
+
+  async function teach(consent) {
     const model = name.value.trim();
     if (!NAME.test(model)) {
       name.select();
@@ -40,7 +48,7 @@ export async function teachView(signal) {
     }
     const chosen = boxes.map((box) => box.firstChild).filter(({ checked }) => checked).map(({ value }) => value);
     localStorage.setItem("polaract.mirror", mirror.firstChild.checked);
-    await send("POST", url`v1/models/${model}/teach`, { mirror: mirror.firstChild.checked, cameras: chosen });
+    await send("POST", url`v1/models/${model}/teach`, { mirror: mirror.firstChild.checked, cameras: chosen, ...consent });
     reported = null;
     await refresh();
   }
@@ -64,12 +72,14 @@ export async function teachView(signal) {
       : job?.state === "cancelled" ? "Teaching was cancelled, and no model was changed."
       : job?.state === "done" ? `${job.model} is taught. ${job.error ? sentence(job.error) : ""}` : "");
     outcome.hidden = !outcome.textContent;
+    redraw(anyway, [job?.needs, job?.model], () => job?.needs && button(".danger",
+      () => attempt(() => (name.value = job.model, teach({ [job.needs]: true }))), CONSENTS[job.needs]));
     const due = JSON.stringify([job, running]);
     if ((!running || reported === undefined) && due !== reported) attempt(() => showReport(job?.model ?? first));
     if (!running || reported === undefined) reported = due;
     redraw(modelList, [models, cameras.map(({ model }) => model)], () => models.map((model) => h("li",
       h(".row", h("b", model.name), h("span.hint", [model.kind, ...usersOf(model.name).length ? [`live on ${usersOf(model.name).join(", ")}`] : []].join(" · ")),
-        model.kind === "taught" && h(".row.end", button(".link", () => attempt(() => showReport(name.value = model.name)), "Report"))),
+        model.kind === "taught" && h(".row.end", button(".link", () => attempt(() => (name.value = model.name, showMirror(), showReport(model.name))), "Report"))),
       h(".row", model.labels.filter((label) => !RESERVED.includes(label)).map((label) => tag(label))))));
     modelList.parentNode?.toggleAttribute("hidden", !models.length);
   });
@@ -84,9 +94,9 @@ export async function teachView(signal) {
         card("Examples", counts.length > 0 && h(".scores", counts),
           h("p.hint", teachable ? `About ${ENOUGH} of each action are enough to begin.` : "There is no example of an action yet. Open a camera, start a take, and mark some."),
           unmarked > 0 && h("p.notice", `${counted(unmarked, "take")} without marks will be left out.`),
-          form(".stack", teach, field("Model's name", name),
+          form(".stack", () => teach(), field("Model's name", name),
             boxes.length > 0 && h("fieldset", h("legend", "Go live on"), boxes), mirror, start),
-          progress, outcome),
+          progress, outcome, anyway),
         Object.assign(card("Models", modelList), { hidden: !models.length })),
       report)];
 }
@@ -98,7 +108,7 @@ async function reportCards(model, signal, showAgain) {
   const switched = Object.entries(job?.model === model ? job.switched : {}).filter(([id]) => usersOf(model).includes(id));
   const goBack = () => attempt(async () => {
     if (has_previous) await send("POST", url`v1/models/${model}/revert`);
-    for (const [id, before] of switched) await send("PUT", url`v1/cameras/${id}/model`, { model: before });
+    for (const [id, before] of switched) await send(before ? "PUT" : "DELETE", url`v1/cameras/${id}/model`, { model: before });
     await refresh();
     await showAgain();
     toast("The model before is back.");
@@ -137,7 +147,7 @@ async function reviewDoubt(doubt, onSettled) {
     await work();
     onSettled(`${text}; teach again`);
   });
-  const relabel = () => send("PATCH", path, mark
+  const relabel = () => changeRecording(recording, mark
     ? { marks: recording.marks.map((each) => each === mark ? { ...mark, label: suggested } : each) }
     : { label: suggested });
   const between = !mark && recording.marks.length > 0; // An action that wasn't marked, perhaps.

@@ -26,12 +26,17 @@ export class Zones {
   }
 
   async #startEditing() {
-    const { zones } = await get(this.path);
-    this.before = zones;
+    this.#editFrom(await get(this.path));
+  }
+
+  /** Starts from the saved zones, with `own` changes on top. One that is removed is undefined there. */
+  #editFrom(saved, own = {}) {
+    this.saved = saved;
+    const zones = Object.entries({ ...saved.zones, ...own }).filter(([, zone]) => zone);
     this.#drafts = [];
     fill(this.layer).drawn = null;
     this.layer.classList.add("editing");
-    for (const [name, { box, ...settings }] of Object.entries(zones)) this.#add(box, name, settings);
+    for (const [name, { box, ...settings }] of zones) this.#add(box, name, settings);
     const add = button("", () => this.#add([0.25, 0.25, 0.5, 0.5]).input.select(), icon("plus"), "Add zone");
     fill(this.tools, h("span.hint", "Drag on the picture to draw a zone."), add,
       button("", () => this.#stopEditing(), "Cancel"),
@@ -58,9 +63,16 @@ export class Zones {
       }
       zones.set(name, { ...settings, box: box.map((side) => +side.toFixed(4)) });
     }
-    await send("PUT", this.path, { zones: Object.fromEntries(zones) });
-    const before = { zones: this.before };
-    toast("The zones are saved.", { undo: () => send("PUT", this.path, before).then(refresh) });
+    const before = this.saved;
+    try {
+      const { revision } = await send("PUT", this.path, { ...before, zones: Object.fromEntries(zones) });
+      toast("The zones are saved.", { undo: () => send("PUT", this.path, { ...before, revision }).then(refresh) });
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      const changed = [...Object.keys(before.zones), ...zones.keys()].filter((name) => !alike(before.zones[name], zones.get(name)));
+      this.#editFrom(await get(this.path), Object.fromEntries(changed.map((name) => [name, zones.get(name)])));
+      throw new Error("The zones aren't saved, as they were changed elsewhere meanwhile. This shows both changes: check them, and save again.");
+    }
     this.#stopEditing();
   }
 
@@ -117,6 +129,8 @@ export class Zones {
     for (let number = 1; ; number++) if (!names.includes(`zone ${number}`)) return `zone ${number}`;
   }
 }
+
+const alike = (a, b) => String(a?.box?.map((side) => side.toFixed(4))) === String(b?.box.map((side) => side.toFixed(4)));
 
 function placed(node, box) {
   const [left, top, width, height] = box.map((side) => `${100 * side}%`);

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.clips.frame import Frame
-from polaract.clips.sampling import sample
+from polaract.clips.sampling import runs
 from polaract.errors import ClipError
-from polaract.learning.cache import cached, fingerprint, for_each
+from polaract.learning.cache import cached, fingerprint, for_each, keep_reserve
 from polaract.learning.describing import Describers
 from polaract.learning.examples import Example, Recording, SpanReader, by_recording
 from polaract.learning.teaching import made_up
@@ -38,7 +38,7 @@ _NETWORK_SUFFIX = ".network"
 
 @dataclass(frozen=True)
 class Footage:
-    """The descriptors of one cut clip, or of one whole recording with timed examples."""
+    """The descriptors of one unbroken run of frames, in a cut clip or a timed recording."""
 
     examples: list[Example]
     path: Path
@@ -138,16 +138,20 @@ class FootageCache:
             key = fingerprint(
                 recording.clip, versions, recording.box, span, self.fps, spoil, *network
             )
-            frames = sample(frames, self.fps)
-            if self.pretrained and not own[0].timed:
-                frames = self.pretrained.network.held(frames)
-            folder = cached(f"taught-{key}", partial(self._write, frames, spoil))
-            facts = json.loads((folder / "facts.json").read_bytes())
-            for name, motion in facts["motion"].items():
-                times_s, polarized = np.array(facts["times_s"]), facts["polarized"]
-                yield Footage(
-                    own, folder / name, times_s, np.array(motion), polarized, name == "spoilt"
+            held = self.pretrained.network.held if self.pretrained and not own[0].timed else iter
+            folder = cached(f"taught-{key}", partial(self._write_runs, frames, held, spoil))
+            found = [json.loads(file.read_bytes()) for file in sorted(folder.glob("*/facts.json"))]
+            if not (found := [facts for facts in found if len(found) == 1 or facts["usable"]]):
+                raise ClipError(
+                    f"{own[0].name} has no frames, or they are too far apart for {self.fps:g} fps"
                 )
+            # Of a cut clip only the longest run counts, as when it is classified.
+            for facts in found if own[0].timed else [max(found, key=lambda x: len(x["times_s"]))]:
+                times_s, polarized = np.array(facts["times_s"]), facts["polarized"]
+                shown = [e for e in own if not e.timed or e.positions(times_s)]
+                for name, motion in facts["motion"].items() if shown else ():
+                    path, spoilt = folder / facts["run"] / name, name == "spoilt"
+                    yield Footage(shown, path, times_s, np.array(motion), polarized, spoilt)
 
         def lazily(frames: Callable[[], Iterable[Frame]]) -> Iterator[Frame]:
             yield from frames()
@@ -160,9 +164,19 @@ class FootageCache:
             span = example.start_s, example.end_s
             yield from load([example], span, lazily(reader.frames(example)))
 
+    def _write_runs(
+        self,
+        frames: Iterable[Frame],
+        held: Callable[[Iterator[Frame]], Iterator[Frame]],
+        spoil: bool,
+        folder: Path,
+    ) -> None:
+        for number, run in enumerate(runs(frames, self.fps)):
+            (own := folder / f"{number:08}").mkdir()
+            self._write(held(run), spoil, own)
+
     def _write(self, frames: Iterator[Frame], spoil: bool, folder: Path) -> None:
-        if (first := next(frames, None)) is None:
-            raise ClipError("an example is too short to hold a frame")
+        first = next(frames)
         # Lossy compression distorts polarization, in a way that no camera would.
         polarized = first.layout is not Layout.INTENSITY and not first.lossy
         network = self.pretrained.network if self.pretrained else None
@@ -174,6 +188,7 @@ class FootageCache:
         }
         times_s = []
         for frame in chain([first], frames):
+            keep_reserve()
             times_s.append(frame.time_s)
             planes = frame.reduced(reduction)
             for name, writer in writers.items():
@@ -182,6 +197,7 @@ class FootageCache:
             writer.submit()
         motion = {name: writer.finish() for name, writer in writers.items()}
         facts = {"times_s": times_s, "motion": motion, "polarized": polarized}
+        facts |= {"run": folder.name, "usable": times_s[-1] > times_s[0]}
         (folder / "facts.json").write_text(json.dumps(facts))
 
 

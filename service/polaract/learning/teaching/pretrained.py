@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from polaract.errors import SettingError
+from polaract.files import checksum
 from polaract.learning.manifest import folded
 from polaract.learning.splits import Split, seen_subjects
 from polaract.polarization.layouts import Layout
-from polaract.recognizers.bundle import Card, read_card, sha256_of
+from polaract.recognizers.bundle import Card, read_card
 from polaract.recognizers.loading import load
 from polaract.recognizers.session import Session
 from polaract.recognizers.stpnet import STEP_GRAPHS
@@ -67,7 +68,7 @@ class Pretrained:
         other = NetworkStream(network).update(picture.astype(np.uint16))
         if not np.allclose(other, network.still, rtol=0.01, atol=0.01):
             raise _refusal(name, "reads pictures and not their motion, as it has no flow_scales")
-        return cls(name, card, network, sha256_of(copy))
+        return cls(name, card, network, checksum(copy))
 
     def seen_in_validation(self, parts: Split) -> list[str]:
         """Those that the network has seen, of the subjects by which teaching is validated."""

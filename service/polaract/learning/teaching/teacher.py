@@ -13,12 +13,14 @@ from pydantic import Field
 
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules, resolve
+from polaract.learning.cache import in_use
 from polaract.learning.describing import Describers
 from polaract.learning.event_measures import event_measures
 from polaract.learning.examples import Example
 from polaract.learning.rule_fitting import fit_rules, shortest_clip_s
 from polaract.learning.splits import Split, folds, split
 from polaract.learning.teaching import graphs
+from polaract.learning.teaching.again import DataSet, Lessons
 from polaract.learning.teaching.codebook import fit_codebook
 from polaract.learning.teaching.footage import Encoder, Footage, FootageCache
 from polaract.learning.teaching.heads import ORDER_WEIGHTS, Head, for_clips
@@ -27,7 +29,7 @@ from polaract.learning.teaching.report import Findings, NetworkFindings, report,
 from polaract.learning.teaching.ridge import Choice, Ridge
 from polaract.learning.teaching.samples import gather
 from polaract.learning.teaching.timing import Timing, held_out_timelines
-from polaract.recognizers.bundle import Card
+from polaract.recognizers.bundle import CARD, Card, read_card
 from polaract.recognizers.bundle_writing import drafted, write_card
 from polaract.recognizers.session import Session, usable_cores
 from polaract.recognizers.taught import descriptors, features
@@ -65,27 +67,36 @@ class TeachOptions(Settings):
         default=None, description="The model's rate, if not the one that suits the actions"
     )
     test_subjects: list[str] = Field(default=[], description="To hold out, and score at the end")
+    drop_labels: bool = Field(default=False, description="Teaching again may lose labels")
+    start_over: bool = Field(default=False, description="Leave out what it was taught from before")
 
 
+@in_use()
 def teach(
-    examples: Sequence[Example],
+    data: DataSet | Sequence[Example],
     out: Path,
     options: TeachOptions | None = None,
     progress: Progress | None = None,
     network: Path | None = None,
+    earlier: Path | None = None,
 ) -> Card:
     """Writes a bundle, whole or not at all. Its card's `results["report"]` says how it went.
 
-    `network` is a trained STP-Net's bundle, on whose features to teach.
+    `network` is a trained STP-Net's bundle, on whose features to teach. If there is a model at
+    `earlier`, which is `out` unless given, the data is added to that model's.
     """
     options, tell = options or TeachOptions(), progress or (lambda stage, share: None)
+    if network and network.resolve() == out.resolve():
+        raise SettingError("features: the new model would replace that network; write it elsewhere")
+    lessons, earlier = Lessons.of(data), earlier or out
+    if (earlier / CARD).exists() and not options.start_over:
+        lessons = lessons.with_those_of(earlier.name, read_card(earlier), options.drop_labels)
+    examples = lessons.examples
     actions = {example.label for example in examples} - set(RESERVED_LABELS)
     if not 0 < len(actions) <= MOST_LABELS:
         raise SettingError(
             f"teaching needs examples of 1 to {MOST_LABELS} actions, and has {len(actions)}"
         )
-    if network and network.resolve() == out.resolve():
-        raise SettingError("features: the new model would replace that network; write it elsewhere")
     with drafted(out) as bundle:
         parts = split(list(examples), options.test_subjects, 0, seed=0)
         pretrained = Pretrained.copied(network, bundle, parts, options) if network else None
@@ -105,6 +116,12 @@ def teach(
             )
             extra = cache.distractions(_reads_polarization(footage, options))
         card = _learn(bundle, parts, footage, extra, timing, options, pretrained, tell)
+        card.training["data_sets"] = [
+            each and each.model_dump(mode="json", exclude_none=True) for each in lessons.data_sets
+        ]
+        if added := [str(each.path) for each in lessons.data_sets[1:] if each]:
+            sentence = f"As before, it has also learnt from {', '.join(added)}."
+            card.results["report"]["sentences"].append(sentence)
         write_card(bundle, card)
         if parts.test:
             from polaract.learning.evaluation import evaluate
@@ -214,7 +231,7 @@ def _learn(
         shortest_clip_s=shortest_clip_s(shown, 2 * frames / timing.fps),
         method=method.model_dump(exclude_none=True),
         training={
-            "options": options.model_dump(),
+            "options": options.model_dump(exclude={"drop_labels", "start_over"}),
             "subjects": parts.subjects(),
             "examples": dict(Counter(e.label for e in parts.training if e.kind != "between")),
         },

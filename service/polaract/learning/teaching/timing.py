@@ -100,7 +100,8 @@ def held_out_timelines(
     held = [by_recording(e for e in fold.validation if e.timed) for fold, _ in heads]
     matrices = [head.reshape(len(head), -1) for _, head in heads]
     for each in (each for each in footage if each.timed and not each.spoilt):
-        parts = [examples.get(each.examples[0].recording, []) for examples in held]
+        recording = each.examples[0].recording
+        parts = [[e for e in x.get(recording, []) if each.positions(e)] for x in held]
         fold_of = np.full(len(each), -1)
         for fold, part in enumerate(parts):
             for example in part:

@@ -15,7 +15,7 @@ import onnx
 from numpy.typing import NDArray
 
 from polaract.clips.frame import Frame
-from polaract.clips.sampling import sample
+from polaract.clips.sampling import longest_run
 from polaract.errors import SettingError
 from polaract.polarization.reduce import Size, within
 from polaract.polarization.views import Picture, View, render, titled
@@ -67,7 +67,7 @@ class Explanation:
 def explain(
     bundle: Path, card: Card, frames: Callable[[], Iterable[Frame]], label: str | None = None
 ) -> Explanation:
-    """Explains the answer for the whole clip, or another `label`. It reads the clip three times."""
+    """Explains the answer for the whole clip, or another `label`. It reads the clip four times."""
     model = Taught(bundle, card)
     if model.network or not (encoder := model.encoder):
         raise SettingError(
@@ -77,9 +77,11 @@ def explain(
     if label is not None and label not in card.labels:
         raise SettingError(f"--label {label}: the model's labels are {', '.join(card.labels)}")
 
+    sampled = longest_run(frames, card.fps)
+
     def described() -> Iterator[tuple[Frame, Vectors, Places]]:
         run = FrameEncoder(model)
-        for frame in sample(frames(), card.fps):
+        for frame in sampled():
             vector = run.update(frame.reduced(card.reduction))
             yield frame, vector, Places._make(x[0] for x in run.places)
 

@@ -102,8 +102,8 @@ class _Decoder:
                 self._convert = Converter(picture, plain=self._layout is Layout.INTENSITY)
                 self._first_s = time_s
             self._time_s = max(time_s - self._first_s, self._time_s + 1e-3)
-            pixels, lossy = cache(partial(self._convert, picture)), packet.stream.codec.lossy
-            index = next(self._indices)
+            pixels, index = cache(partial(self._convert, picture)), next(self._indices)
+            lossy = packet.stream.codec_context.codec.lossy
             yield Frame(index, self._time_s, pixels, self._layout, self._cell, lossy=lossy)
 
     def drop(self, packet: av.Packet[av.VideoStream], *, needed: bool) -> Heartbeat:
