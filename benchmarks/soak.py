@@ -122,7 +122,7 @@ class Plant:
         with suppress(AssertionError):
             eventually(lambda: not missed(), 90)
         stored = {id: self.http.get(f"/v1/events/{id}").json().get("key") for id in announced}
-        clips = (Clip(self.data / "recordings" / path) for path in self.listed)
+        clips = (Clip(self.data / "recordings" / path, fps=1) for path in self.listed)
         marks = {
             id: self.http.get(f"/v1/recordings/{id}").json().get("marks", []) for id in self.marked
         }

@@ -100,7 +100,9 @@ def test_ffv1_without_checksums_is_read(options, tmp_path):
     assert np.array_equal(read(path, "intensity")[:, 0], CLIP[:6, 0])
 
 
-@pytest.mark.parametrize(("kind", "length"), [("model", 20), ("taught", 35)])
+@pytest.mark.parametrize(
+    ("kind", "length"), [pytest.param("model", 20, marks=pytest.mark.trained), ("taught", 35)]
+)
 def test_a_short_clip_is_read_once(kind, length, request, tmp_path, monkeypatch):
     def frames():
         passes.append(None)

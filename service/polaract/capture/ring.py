@@ -1,5 +1,6 @@
 """A ring buffer of reduced frames in shared memory. Its one writer never waits for its reader."""
 
+import ctypes
 import math
 import mmap
 import os
@@ -9,7 +10,7 @@ import numpy as np
 
 from polaract.polarization.reduce import Reduced
 
-_HEADER_BYTES = 64
+_HEADER_BYTES, _CLOEXEC = 64, 1
 
 
 class Ring:
@@ -20,7 +21,8 @@ class Ring:
 
     def __init__(self, shape: tuple[int, int, int], slots: int, fd: int | None = None) -> None:
         self.slots, size_bytes = slots, _HEADER_BYTES + 2 * slots * math.prod(shape)
-        self.fd = os.memfd_create("polaract-ring") if fd is None else fd
+        # From the C library, since conda's Python is built without os.memfd_create.
+        self.fd = ctypes.CDLL(None).memfd_create(b"polaract-ring", _CLOEXEC) if fd is None else fd
         weakref.finalize(self, os.close, self.fd)
         os.posix_fallocate(self.fd, 0, size_bytes)  # Memory that is short fails now, not later.
         memory = mmap.mmap(self.fd, size_bytes)
