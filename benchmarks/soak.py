@@ -7,6 +7,9 @@ of its labels is lost, if the blind camera raises an event, if a webhook misses 
 other service's memory or descriptors grow.
 """
 
+import tests  # noqa: F401  Enters a namespace, which must come before any thread.
+
+# isort: split
 import os
 import random
 import shutil
