@@ -40,7 +40,7 @@ pretrained: install-dev
 demo-model: build/scenes0/manifest.csv build/scenes2/manifest.csv
 	$(TRAIN_DEMO) --data build/scenes0 --out build/first
 	$(TRAIN_DEMO) --data build/scenes2 --out models/demo --from build/first \
-	  --set learning_rate=0.002 --set keep=0.99 \
+	  --set learning_rate=0.002 \
 	  --set "description=It knows only the simulated table scene, and no real camera's."
 	$(BIN)/python benchmarks/events.py models/demo --fit
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.teaching_clips import FOLDS, draw, training_and_test
-from polaract.learning.datasets import read_examples
-from polaract.learning.evaluation import evaluate
-from polaract.learning.teaching import TeachOptions, teach
+from polaract.evaluation.scoring import evaluate
+from polaract.labels.datasets import read_examples
 from polaract.polarization.layouts import Layout
+from polaract.training.teaching.teacher import TeachOptions, teach
 from polaract_exporter.recipe import load_recipe
 from polaract_exporter.training import Data, train
 

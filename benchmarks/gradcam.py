@@ -13,7 +13,7 @@ from polaract.clips.frame import Frame
 from polaract.polarization.layouts import Layout
 from polaract.sources.simulated.scene import Scene
 from polaract.sources.simulated.script import Action
-from polaract_exporter.simulate import FPS, Take
+from polaract_exporter.simulate import FPS, SceneClip
 from polaract_exporter.stpnet.export import load_network
 from polaract_exporter.stpnet.gradcam import explain
 
@@ -40,7 +40,7 @@ def where_the_peak_lies(network, card, take, layer):
 if __name__ == "__main__":
     network, card = load_network(Path(sys.argv[1]))
     actions = [action for action in Action if action is not Action.NONE]
-    takes = [Take.find(SEED, action, n) for action in actions for n in range(CLIPS_A_LABEL)]
+    takes = [SceneClip.find(SEED, action, n) for action in actions for n in range(CLIPS_A_LABEL)]
     places = Counter(where_the_peak_lies(network, card, take, None) for take in takes)
     for place, count in places.most_common():
         print(f"{count:4} of {len(takes)}  {count / len(takes):.0%}  on {place}")

@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from polaract.answers import Mark
 from polaract.clips.recording import write_recording
 from polaract.config import SimulatedSource
-from polaract.learning.marks import TAKES, Mark, Notes, write_notes
+from polaract.labels.marks import TAKES, Notes, write_notes
 from polaract.sources.simulated.feed import frames
 from polaract.storage.database import Database
 from tests.browser import browser_page

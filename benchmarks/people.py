@@ -15,10 +15,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from polaract.clips.sampling import sample
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.recognizers.actar.actor import ranked_tracks
 from polaract.recognizers.actar.encoding import polar
-from polaract.recognizers.actar.evidence import Method
+from polaract.recognizers.actar.evidence import ActarMethod
 from polaract.recognizers.actar.people import PersonTracker, PoseModels
 from polaract_exporter.actar.autoencoder import fit_embedding, read_coco_poses
 from polaract_exporter.actar.parts import install_pose_models
@@ -51,7 +51,10 @@ def filter_auc(coco):
     """A fifth of the poses are unseen. Three joints of each are thrown anywhere in its box."""
     rng = np.random.default_rng(0)
     poses = rng.permutation(read_coco_poses(coco / "poses.json"))
-    real, model = poses[: len(poses) // 5], fit_embedding(poses[len(poses) // 5 :], Method(), 1, 0)
+    real, model = (
+        poses[: len(poses) // 5],
+        fit_embedding(poses[len(poses) // 5 :], ActarMethod(), 1, 0),
+    )
     broken = real.copy()
     for pose in broken:
         pose[rng.choice(17, 3, replace=False)] = rng.uniform(pose.min(0), pose.max(0), (3, 2))

@@ -24,7 +24,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import expect
 
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.polarization.layouts import Layout
 from polaract.sources.simulated.script import Action, episodes
 from tests.browser import browser_page

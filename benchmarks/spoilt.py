@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.teaching_clips import Spoilt
-from polaract.learning.datasets import read_examples
-from polaract.learning.evaluation import evaluate
-from polaract.learning.examples import Recording
+from polaract.evaluation.scoring import evaluate
+from polaract.labels.datasets import read_examples
+from polaract.labels.examples import Recording
 from polaract.recognizers.bundle import read_card
 
 if __name__ == "__main__":

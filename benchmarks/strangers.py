@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.pipeline.classify import classify
 from polaract.pipeline.pipeline import Pipeline
 from polaract.polarization.layouts import Layout
@@ -20,6 +20,7 @@ from polaract.recognizers.loading import load
 from polaract.sources.simulated.disturbances import Cause, disturbances
 from polaract.sources.simulated.long_scripts import idle
 from polaract.sources.simulated.scene import Scene
+from tests.labels.recordings import frames_of
 
 FIRST_SEED = 9000
 
@@ -38,7 +39,7 @@ def disturbed(model, cause, seed):
 
 def played_in_a_loop(model, example):
     """A cut clip may be shorter than the window, and could then give no event at all."""
-    frames, card = list(example.frames(model.card)()), model.card
+    frames, card = list(frames_of(example, model.card)()), model.card
     count = max(len(frames), round(1.5 * card.window_s * example.fps))
     looped = [
         replace(frames[n % len(frames)], index=n, time_s=n / example.fps) for n in range(count)

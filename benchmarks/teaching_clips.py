@@ -7,6 +7,7 @@ ACTIONS holds weizmann_masks, kth and ut_interaction, each with a manifest.
 
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,16 +18,14 @@ import numpy as np
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
-from polaract.learning.datasets import read_examples
-from polaract.learning.describing import Describers
-from polaract.learning.examples import Recording
-from polaract.learning.teaching import TeachOptions, teach
-from polaract.learning.teaching.footage import FootageCache
+from polaract.features.motion import SIZE
+from polaract.labels.datasets import read_examples
+from polaract.labels.examples import Recording
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduction
 from polaract.recognizers.loading import load
-from polaract.recognizers.taught import features
-from polaract.recognizers.taught.motion import SIZE
+from polaract.training.teaching.describing import feature_clips
+from polaract.training.teaching.teacher import TeachOptions, teach
 
 DRAWS = 21  # They take the folds in turn.
 FOLDS = {
@@ -68,12 +67,12 @@ def taught(examples, network=None, **options):
 def answers(model, examples):
     """Each clip's true label and prediction: what `classify` gives, from cached descriptors."""
     found = []
-    with Describers(1) as describers:
-        footage = FootageCache(model.card.fps, describers).describe(examples, spoil=False)
-    for each in footage:
-        clip = features.ClipSum()
-        clip.add(features.encode(model.encoder, each.places(0, len(each))), each.motion)
-        found.append((each.examples[0].label, model.predicted(model.clip_head, clip.vectors())))
+    with ThreadPoolExecutor(1) as pool:
+        clips = feature_clips(examples, union := model.union, model.card.fps, pool)
+    for each in clips:
+        total = union.clip_sum()
+        total.add(union.vectors(each.records(0, len(each.motion))), each.motion)
+        found.append((each.examples[0].label, model.predicted(model.clip_head, total.vectors())))
     return found
 
 

@@ -13,14 +13,15 @@ from pathlib import Path
 
 from benchmarks.teaching_clips import taught, top1
 from polaract.clips.sampling import sample
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.recognizers.bundle import read_card
+from tests.labels.recordings import frames_of
 
 
 def answers(model, examples):
     """Each clip's true label, and the prediction that `classify` gives it."""
     card = model.card
-    clips = ((e.label, sample(e.frames(card)(), card.fps)) for e in examples)
+    clips = ((e.label, sample(frames_of(e, card)(), card.fps)) for e in examples)
     return [
         (label, model.predict_clip(x.reduced(card.reduction) for x in frames))
         for label, frames in clips
@@ -40,7 +41,7 @@ def measure(network, examples, test, draws):
                 five = [e for label in chosen for e in groups[label][5 * draw : 5 * draw + 5]]
                 start_s = time.monotonic()
                 model = taught(five, source)
-                print(f"  {time.monotonic() - start_s:.0f} s:", model.card.results["validation"])
+                print(f"  {time.monotonic() - start_s:.0f} s:", model.card.results.validation)
                 found += answers(model, [e for e in test if e.label in chosen])
             print(
                 f"{len(chosen)} labels,",

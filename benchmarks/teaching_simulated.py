@@ -18,18 +18,18 @@ from benchmarks.teaching_clips import answers, taught, top1
 from polaract import SHIPPED_MODELS
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
-from polaract.learning.evaluation import play
-from polaract.learning.event_measures import event_measures
-from polaract.learning.examples import Example, Recording
-from polaract.learning.teaching import teach
+from polaract.evaluation.event_measures import event_measures
+from polaract.evaluation.scoring import play
+from polaract.features.motion import SIZE
+from polaract.labels.examples import Example, Recording
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Size, reduce
 from polaract.recognizers.loading import load
-from polaract.recognizers.taught.motion import SIZE
 from polaract.sources.simulated.props import Finish
 from polaract.sources.simulated.scene import Scene
 from polaract.sources.simulated.script import Action
 from polaract.sources.simulated.tasks import FPS, Work, material_clip, recording
+from polaract.training.teaching.teacher import teach
 from polaract_exporter import simulate
 
 SEED, ROOM = 7, 7
@@ -83,7 +83,7 @@ def show_events(title, model, examples):
 def table():
     def clips(seed, count, room):
         for number, action in ((n, action) for n in range(count) for action in Action):
-            take = simulate.Take.find(seed, action, number)
+            take = simulate.SceneClip.find(seed, action, number)
 
             def render(take=take):
                 scene = Scene(take.seed, room)

@@ -18,11 +18,11 @@ import av
 import numpy as np
 
 from polaract.clips.reader import Clip
-from polaract.learning.datasets import read_examples
-from polaract.learning.splits import split
+from polaract.labels.datasets import read_examples
+from polaract.labels.splits import split
 from polaract_exporter.recipe import load_recipe
-from polaract_exporter.stpnet.frame_cache import frame_caches
-from polaract_exporter.windows import WindowCutter, windows_of
+from polaract_exporter.stpnet.dataset import WindowDataset
+from polaract_exporter.stpnet.frame_cache import frame_clips
 
 FPS, WIDTH, HEIGHT = 25, 160, 120
 
@@ -55,10 +55,9 @@ def load(folder):
     recipe = load_recipe("stpnet", ["inputs=intensity", "size=64x48", "fps=4.5"])
     examples = read_examples(folder)
     parts = split(examples, [], 0.2, 0, recipe.frames / recipe.fps)
-    caches = frame_caches(examples, recipe, folder)
-    cutters = {k: WindowCutter(x.times_s, recipe.frames, recipe.fps) for k, x in caches.items()}
+    clips = frame_clips(parts.training + parts.validation, recipe, folder)
     for part in (parts.training, parts.validation):
-        windows_of(part, examples, cutters)
+        WindowDataset(part, parts.labels, clips, recipe)
 
 
 def measured(work, folder):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from polaract.learning.cache import cache_folder
+from polaract.cache import cache_folder
 from tests.needs import need
 from tests.samples import FPS, QUICK, write_data_set
 
@@ -103,7 +103,7 @@ def taught_bundle(tmp_path_factory):
     """A model that has been taught which way a square moves."""
 
     def make(folder):
-        from polaract.learning.teaching import teach
+        from polaract.training.teaching.teacher import teach
         from tests.teaching.footage import clips
 
         teach(clips(["left", "right", "up"], 5), folder / "square")

@@ -35,11 +35,11 @@ def refusal(program, *arguments):
     return result.stderr
 
 
-def eventually(probe, timeout_s=30.0):
+def eventually(probe, timeout_s=30.0, every_s=0.05):
     deadline_s = time.monotonic() + timeout_s
     while not (result := probe()):
         assert time.monotonic() < deadline_s, "it didn't happen in time"
-        time.sleep(0.05)
+        time.sleep(every_s)
     return result
 
 

@@ -16,7 +16,7 @@ import pytest
 from polaract import load_model
 from polaract.clips.reader import Clip
 from polaract.errors import ClipError
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.recognizers.bundle import FORMAT_VERSION
 from polaract_exporter.stpnet.renewing import renew
 from tests.delivery.receivers import webhook
@@ -69,10 +69,16 @@ def test_corrections_that_differ_in_letter_case_count_as_one_label(tmp_path):
     assert events and all(event["corrected"] == event["label"] for event in events)
 
 
-def test_a_taught_model_gives_the_answer_of_then():
-    then = json.loads((STORED / "2/answers.json").read_text())["taught"]
-    answer = load_model(STORED / "2/models/taught").classify(STORED / "2/square.npz", fps=12.5)
-    assert answer.scores == pytest.approx(then, abs=0.01)
+@pytest.mark.parametrize("name", ["taught", "joined", "alone", "steady", "actar"])
+def test_each_kind_of_model_gives_the_answers_of_then(name):
+    then = json.loads((STORED / "2/models.json").read_text())[name]
+    answer = load_model(STORED / "2/models" / name).classify(
+        STORED / "2" / then["clip"], then["fps"]
+    )
+    assert answer.scores == pytest.approx(then["scores"], abs=0.001)
+    assert (answer.timeline and answer.timeline[-1].scores) == pytest.approx(
+        then["last"], abs=0.001
+    )
 
 
 def test_a_recording_keeps_its_marks():
@@ -86,9 +92,8 @@ def test_a_recording_holds_its_pixels_and_times(stored):
     assert [frame.time_s for frame in frames] == pytest.approx(np.arange(35) / 20)
 
 
-def test_a_bundles_weights_still_export(stored, tmp_path):
-    examples = read_examples(stored / "data/recordings")
-    card = renew(stored / "models/blobs", examples, tmp_path)
+def test_a_bundles_weights_still_export(tmp_path):
+    card = renew(STORED / "2/models/steady", read_examples(STORED / "2/data/recordings"), tmp_path)
     assert card.labels == ["left", "none", "right"]
 
 

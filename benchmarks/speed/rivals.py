@@ -15,8 +15,8 @@ from polaract.pipeline.pipeline import Pipeline
 from polaract.polarization.layouts import Layout
 from polaract.polarization.pixel_formats import pixel_format
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Session
 from polaract.recognizers.stpnet import WINDOW_GRAPH
+from polaract.session import Session
 from polaract_exporter.stpnet.export import load_network
 
 SENSOR = (2048, 2448)

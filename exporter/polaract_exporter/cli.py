@@ -60,11 +60,13 @@ def train(
         options=options,
     )
     results = train(loaded, clips, out, start).results
-    for part in ("validation", "test"):
-        if part in results:
-            print(f"{part} top-1: {results[part]['top1']:.3f} on {results[part]['clips']} clips")
-    if events := results.get("test", {}).get("events"):
-        print(f"test event F1 at overlap 0.25: {events['overlaps']['0.25']['f1']:.3f}")
+    for part, figures in {"validation": results.validation, "test": results.test}.items():
+        if figures and figures.top1 is not None:
+            print(f"{part} top-1: {figures.top1:.3f} on {figures.clips} clips")
+        if figures and figures.events:
+            print(
+                f"{part} event F1 at overlap 0.25: {figures.events['overlaps']['0.25']['f1']:.3f}"
+            )
     print(f"Wrote {out}")
 
 
@@ -79,13 +81,9 @@ def export(
     options: ClipOptions,
     out: Annotated[Path | None, typer.Option(help="Another folder to write.")] = None,
     zones: ZoneOption = None,
-    keep: Annotated[
-        float | None,
-        typer.Option(min=0.5, max=0.9999, help="Add `unknown`, and keep this share of the clips."),
-    ] = None,
 ) -> None:
     """Make a bundle's graphs anew from its weights, and check them on clips."""
-    from polaract.learning.datasets import read_examples
+    from polaract.labels.datasets import read_examples
     from polaract.recognizers.bundle_writing import drafted, write_card
     from polaract_exporter.stpnet.renewing import renew
 
@@ -93,8 +91,8 @@ def export(
         data, cell=read_card(bundle).cell, zones=parse_zones(zones or []), options=options
     )
     with drafted(out or bundle) as draft:
-        write_card(draft, card := renew(bundle, examples, draft, keep))
-    print(f"Wrote {out or bundle}, within {card.results['export_difference']:.1g} of torch")
+        write_card(draft, card := renew(bundle, examples, draft))
+    print(f"Wrote {out or bundle}, within {card.results.export_difference:.1g} of torch")
 
 
 @app.command()

@@ -10,30 +10,30 @@ from pathlib import Path
 from statistics import mean, stdev
 
 from polaract.errors import SettingError
-from polaract.learning.cache import fingerprint
-from polaract.learning.clip_measures import TITLES
+from polaract.evaluation.clip_measures import TITLES
 from polaract.progress import console
 from polaract.recognizers.bundle import CARD, Card, read_card
 from polaract.recognizers.bundle_writing import write_card
 from polaract.settings import Settings, read_yaml
+from polaract.training.cache import fingerprint
 from polaract_exporter.recipe import RECIPES, AnyRecipe, built_in, load_recipe
 from polaract_exporter.training import Data, train
 
 LISTS = RECIPES / "lists"
 
 
-class Entry(Settings):
+class ListedRecipe(Settings):
     name: str
     recipe: str
     set: list[str] = []
 
 
-class Listing(Settings):
-    rows: list[Entry]
+class RecipeList(Settings):
+    rows: list[ListedRecipe]
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     name: str
     recipes: list[AnyRecipe]  # One for each seed.
 
@@ -42,23 +42,23 @@ def built_in_lists() -> list[str]:
     return sorted(path.stem for path in LISTS.glob("*.yaml"))
 
 
-def read_rows(names: Sequence[str], settings: Sequence[str], seeds: int) -> list[Row]:
+def read_rows(names: Sequence[str], settings: Sequence[str], seeds: int) -> list[TableRow]:
     """Each name is a list or a single recipe, built in or a file. `settings` apply to all rows."""
     rows = []
     for name in names:
         path = LISTS / f"{name}.yaml" if name in built_in_lists() else Path(name)
-        entries, folder = [Entry(name=path.stem, recipe=name)], Path()
+        entries, folder = [ListedRecipe(name=path.stem, recipe=name)], Path()
         if name not in built_in() and path.is_file() and "rows" in (values := read_yaml(path)):
-            entries, folder = Listing.checked(values, path).rows, path.parent
+            entries, folder = RecipeList.checked(values, path).rows, path.parent
         for entry in entries:
             source = entry.recipe if entry.recipe in built_in() else str(folder / entry.recipe)
             recipe = load_recipe(source, [*entry.set, *settings])
             seeded = [recipe.model_copy(update={"seed": recipe.seed + n}) for n in range(seeds)]
-            rows.append(Row(entry.name, seeded))
+            rows.append(TableRow(entry.name, seeded))
     return rows
 
 
-def compare(rows: list[Row], data: Data, out: Path, cluster: str | None = None) -> str:
+def compare(rows: list[TableRow], data: Data, out: Path, cluster: str | None = None) -> str:
     """The table, in Markdown. Runs that `out` holds from the same recipe and data are kept."""
     if not data.test_subjects:
         raise SettingError("compare scores each model on --test-subjects; name some")
@@ -70,15 +70,15 @@ def compare(rows: list[Row], data: Data, out: Path, cluster: str | None = None) 
 
         trainer = spread(cluster)
 
-    def run(job: tuple[int, Row, AnyRecipe]) -> Card:
+    def run(job: tuple[int, TableRow, AnyRecipe]) -> Card:
         number, row, recipe = job
         slug = re.sub(r"\W+", "-", row.name).strip("-")
         bundle = out / f"{number:02}-{slug}-seed{recipe.seed}"
         key = hashlib.sha256(repr((recipe, data, data_key)).encode()).hexdigest()[:16]
-        if not (bundle / CARD).exists() or (card := read_card(bundle)).training.get("run") != key:
+        if not (bundle / CARD).exists() or (card := read_card(bundle)).training.run != key:
             console.print(f"{row.name}, seed {recipe.seed}")
             card = trainer(recipe, data, bundle)
-            card.training["run"] = key
+            card.training.run = key
             write_card(bundle, card)
         return card
 
@@ -96,8 +96,8 @@ def compare(rows: list[Row], data: Data, out: Path, cluster: str | None = None) 
 
 
 def _line(name: str, cards: list[Card]) -> str:
-    scores = [_spread([card.results["test"][key] for card in cards]) for key in TITLES]
-    parameters = f"{cards[0].training['parameters'] / 1e6:.2f} M"
+    scores = [_spread([getattr(card.results.test, key) for card in cards]) for key in TITLES]
+    parameters = f"{cards[0].training.parameters / 1e6:.2f} M"
     escaped = re.sub(r"([|<*`\[])", r"\\\1", name)
     return f"| {' | '.join([escaped, parameters, *scores])} |"
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from polaract.clips.frame import Frames
 from polaract.errors import SettingError
-from polaract.pipeline.classify import Frames
 from polaract.polarization.views import Picture
 from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.actar.recognizer import ActAR
@@ -29,5 +29,5 @@ def explain(
         verdict, picture = actar.explain(ActAR(bundle, card, "auto"), frames)
         return verdict.label, picture
     mask = PersonMask(bundle, "auto") if card.mask == "person" else None
-    found = gradcam.explain(load_network(bundle)[0], card, frames, label, layer, mask)
+    found = gradcam.explain(*load_network(bundle), frames, label, layer, mask)
     return found.label, found.picture()

@@ -12,9 +12,10 @@ from polaract.errors import BundleError, SettingError
 from polaract.polarization.reduce import Size
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.bundle_writing import drafted, write_card
+from polaract.recognizers.history import Training
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Session
 from polaract.recognizers.stpnet import WINDOW_GRAPH
+from polaract.session import Session
 
 Axes: TypeAlias = Literal["NCTHW", "NTCHW", "NTHWC"]
 Inputs: TypeAlias = Literal["raw", "stokes", "intensity"]
@@ -75,7 +76,7 @@ def import_model(
         size=Size(sides["W"], sides["H"]),
         inputs=[inputs],
         streams=False,
-        training={"imported_from": path.name},
+        training=Training(imported_from=path.name),
     )
     with drafted(out) as draft:
         onnx.save(model, draft / WINDOW_GRAPH)

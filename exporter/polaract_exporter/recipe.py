@@ -8,10 +8,13 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from polaract import SHIPPED_MODELS
 from polaract.errors import SettingError
+from polaract.labels.examples import Example
 from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.reduce import Size
-from polaract.recognizers.actar.evidence import Method
-from polaract.recognizers.bundle import Sampling
+from polaract.progress import console
+from polaract.recognizers.actar.evidence import ActarMethod
+from polaract.recognizers.bundle import Card, Sampling
+from polaract.recognizers.history import Training
 from polaract.settings import (
     CellOrder,
     Count,
@@ -23,12 +26,12 @@ from polaract.settings import (
     parse_settings,
     read_yaml,
 )
+from polaract.training import rules
 
 RECIPES = SHIPPED_MODELS / "recipes"
 
 Input: TypeAlias = Annotated[Literal["raw", "stokes", "pol", "intensity"], Lowercase]
 Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
-Keep: TypeAlias = Annotated[float, Field(ge=0.5, lt=1)]
 
 
 def _branches(value: Any) -> Any:
@@ -49,7 +52,6 @@ class Recipe(Settings):
     mirror: bool = False
     seed: Annotated[int, Field(ge=0)] = 0
     validation: Share = 0.2
-    keep: Keep | None = None
     _chosen: tuple[str, ...] = PrivateAttr(())
 
     @property
@@ -63,6 +65,33 @@ class Recipe(Settings):
         )
         changed._chosen = (*self.chosen, *values)
         return changed
+
+    def with_window_for(self, examples: list[Example], fewest: int, *rates: float) -> Self:
+        """Unless the recipe sets a rate, the window is made about as long as a typical action.
+
+        Where even the recordings' own rate is too low for that, timed actions get as few as
+        `fewest` frames: a window that held several of them could not tell which is the latest.
+        """
+        if "fps" in self.model_fields_set:
+            return self
+        values: dict[str, Any] = {"fps": rules.choose_fps(examples, self.frames, *rates)}
+        if any(example.timed for example in examples) and "frames" not in self.model_fields_set:
+            wanted = round(1.25 * rules.typical_length_s(examples) * values["fps"])
+            values["frames"] = min(max(wanted, fewest), self.frames)
+        new = self.choosing(**values)
+        console.print(f"To suit the actions, a window is {new.frames} frames at {new.fps:g} fps")
+        return new
+
+    def card(self, examples: list[Example], **fields: Any) -> Card:
+        """With the event rules that the examples' lengths suggest."""
+        window_s, files = (self.frames - 1) / self.fps, set(FILES)
+        return Card(
+            **self.model_dump(include=Card.model_fields.keys() - fields),
+            **fields,
+            events=rules.rules_for_clips(examples, window_s),
+            shortest_clip_s=rules.shortest_clip_s(examples, window_s),
+            training=Training(recipe=self.model_dump(mode="json", exclude=files)),
+        )
 
 
 class Layer(Settings):
@@ -80,7 +109,6 @@ class StpNetRecipe(Recipe):
     inputs: Annotated[list[list[Input]], BeforeValidator(_branches)] = [["raw"]]
     shrink_to: Count | None = None
     flow_scales: list[Count] = []
-    flow_kind: Annotated[Literal["plain", "steady"], Lowercase] = "plain"
 
     streams: bool = False
     backbone: str | None = None
@@ -121,11 +149,6 @@ class StpNetRecipe(Recipe):
         return bool(self.flow_scales) + self.streams * sum(x.time - 1 for x in self.layers)
 
     @property
-    def fewest_frames(self) -> int:
-        """Of a window that `train` chooses."""
-        return max(self.reach + 1, 8)
-
-    @property
     def shrink(self) -> int:
         """The whole factor by which the graph first averages each plane down."""
         return max(round(self.size.width / (self.shrink_to or self.size.width)), 1)
@@ -141,7 +164,7 @@ class StpNetRecipe(Recipe):
         return self.mask != "person" and width // (width // self.shrink) == self.shrink
 
 
-class ActarRecipe(Recipe, Method):
+class ActarRecipe(Recipe, ActarMethod):
     kind: Literal["actar"]
     frames: Annotated[int, Field(ge=3, le=1000)] = 35
     fps: Annotated[Positive, Field(le=1000)] = 10
@@ -152,17 +175,13 @@ class ActarRecipe(Recipe, Method):
     coco_poses: Location | None = None
     backbone: str = "inception_resnet_v2"
     movement: bool = False
+    keep: Annotated[float, Field(ge=0.5, lt=1)] | None = None
     epochs: Annotated[int, Field(ge=0)] = 0
     learning_rate: Positive = 1e-3
 
     @property
-    def fewest_frames(self) -> int:
-        """Of a window that `train` chooses."""
-        return self.key_poses + 4
-
-    @property
-    def method(self) -> Method:
-        return Method(**self.model_dump(include=set(Method.model_fields)))
+    def method(self) -> ActarMethod:
+        return ActarMethod(**self.model_dump(include=set(ActarMethod.model_fields)))
 
 
 AnyRecipe: TypeAlias = StpNetRecipe | ActarRecipe

@@ -12,10 +12,10 @@ import numpy as np
 
 from polaract.clips.recording import write_recording
 from polaract.errors import SettingError
+from polaract.parallel import usable_cores
 from polaract.polarization.layouts import Planes
 from polaract.polarization.reduce import Size
 from polaract.progress import track
-from polaract.recognizers.session import usable_cores
 from polaract.sources.simulated import tasks
 from polaract.sources.simulated.props import Finish
 from polaract.sources.simulated.scene import GLASS_SHARE, Scene
@@ -29,7 +29,7 @@ _DISTURBED_EVERY_S = 5.0
 
 
 @dataclass(frozen=True)
-class Take:
+class SceneClip:
     """A stretch of a scene in which every 35-frame window shows one action, and only that.
 
     One of `none` is longer. It holds what looks most like an action: the end of one, the visit of
@@ -44,7 +44,7 @@ class Take:
     frames: int
 
     @classmethod
-    def find(cls, data_seed: int, action: Action, number: int) -> "Take":
+    def find(cls, data_seed: int, action: Action, number: int) -> "SceneClip":
         rng = np.random.default_rng([data_seed, list(Action).index(action), number])
         while True:
             seed = int(rng.integers(2**62))
@@ -103,7 +103,7 @@ class Simulation:
             footage = tasks.material_clip(label, seed, self._room(index, seed % len(Finish)))
             self._save(name, footage.frames(), tasks.FPS)
         else:
-            take = Take.find(self.seed, label, number)
+            take = SceneClip.find(self.seed, label, number)
             room = self._room(list(Action).index(label), take.seed % len(Action))
             scene = Scene(take.seed, room, self.glass_share)
             self._save(name, take.footage(scene).frames(FPS), FPS)

@@ -4,7 +4,6 @@ inputs: stokes
 size: 204x170
 shrink_to: 100
 flow_scales: [1, 2, 4]
-flow_kind: steady
 streams: true
 layers:
   - {filters: 16, stride: 2}

@@ -1,22 +1,20 @@
 """Faults that a user can mend. Each message names the cause and is shown without a traceback."""
 
+from collections.abc import Sequence
+
 OUR_FAULT = "polaract failed, by a fault in its own code or installation"
 
 
 class PolaractError(Exception):
-    """The root of the tree."""
+    """The root of the tree. `needs` names the options that would mend it, if any would."""
+
+    def __init__(self, message: str, needs: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.needs = list(needs)
 
 
 class SettingError(PolaractError):
     """A configuration, recipe, manifest or option is wrong."""
-
-
-class LossError(SettingError):
-    """Teaching again would lose what the model knows, unless `option` says that it may."""
-
-    def __init__(self, message: str, option: str) -> None:
-        super().__init__(message)
-        self.option = option
 
 
 class DeviceError(SettingError):

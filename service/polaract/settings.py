@@ -79,11 +79,11 @@ class Settings(BaseModel):
         return {key: value for key, value in values.items() if value is not None}
 
     @classmethod
-    def checked(cls, values: Any, origin: str | Path, folder: Path = Path()) -> Self:
+    def checked(cls, values: Any, origin: str | Path = "", folder: Path = Path()) -> Self:
         try:
             return cls.model_validate(values, context={"folder": folder})
         except ValidationError as error:
-            raise SettingError(f"{origin}: {describe(error.errors())}") from error
+            raise SettingError(f"{origin}: " * bool(origin) + describe(error.errors())) from error
 
 
 def describe(faults: Any) -> str:

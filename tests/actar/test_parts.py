@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polaract.errors import BundleError
+from polaract.labels.splits import folds
 from polaract.polarization.reduce import Size, letterboxed
 from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
 from polaract.recognizers.actar.clustering import key_indices
@@ -19,13 +20,16 @@ from polaract.recognizers.actar.grid import grid
 from polaract.recognizers.actar.movement import movement
 from polaract.recognizers.actar.people import Person, PoseModels, TrackedFrame
 from polaract.recognizers.actar.picture import grey_of
-from polaract.recognizers.actar.surroundings import moving_places, surroundings
+from polaract.recognizers.actar.surroundings import motion_records, surroundings
 from polaract.recognizers.actar.tracker import ByteTrack
-from polaract_exporter.actar.classifier import Classifier
-from polaract_exporter.actar.heads import Fold, Samples, fit_head
+from polaract.session import Session
+from polaract.training.ridge import Origin
+from polaract_exporter.actar.head import write_classifier
 from polaract_exporter.actar.parts import install_pose_models
 from polaract_exporter.onnx_export import write_onnx
 from polaract_exporter.pretrained import DETR
+from polaract_exporter.recipe import load_recipe
+from tests.labels.recordings import example
 
 with warnings.catch_warnings(action="ignore"):
     import supervision
@@ -119,37 +123,46 @@ def test_motion_is_described_around_the_actor_and_a_neighbour_and_not_for_a_far_
             window.append(TrackedFrame(picture, {n: Person(x, 1) for n, x in enumerate(boxes)}))
         actor = Tracklet.of(window, 0, lambda *_: np.zeros((17, 3)))
         assert surroundings(actor).tolist() == [60, 60, 210, 180]
-        return moving_places(window, actor).weights.sum()
+        return motion_records(window, actor)["dense_motion"]["weights"].sum()
 
     assert described(False, True) == described(False, False) < 0.8 * described(True, False)
 
 
-def test_a_head_calls_motion_unknown_that_is_like_none_of_its_actions():
-    rng, targets = np.random.default_rng(0), np.arange(60) % 2
-    labels = ["a", "b", "none"]
+class NoBackbone(torch.nn.Identity):
+    def of(self, grids):
+        return grids
+
+
+def classifier(folder, labels, inputs):
+    """From 60 rows, which are of the first two labels in turn."""
+    examples = [example(labels[n % 2], 0, 1, file=str(n), kind="clip") for n in range(60)]
+    card = load_recipe("actar").card(examples, labels=labels, inputs=[], streams=True)
+    card.parts["backbone"], origins = {}, [Origin(each, 0.5) for each in examples]
+    write_classifier(folder, card, NoBackbone(), inputs, origins, folds(examples, 3), 0.99)
+    return Session(folder / "classifier.onnx")
+
+
+def test_a_head_calls_motion_unknown_that_is_like_none_of_its_actions(tmp_path):
+    rng = np.random.default_rng(0)
     kinds = np.linalg.qr(rng.normal(size=(200, 3)))[0].T
-    motion = (0.8 * kinds[[*targets, 0, 1, 2]] + rng.normal(0, 0.04, (63, 200))).astype("f4")
+    motion = (0.8 * kinds[[0, 1] * 31 + [2]] + rng.normal(0, 0.04, (63, 200))).astype("f4")
     noise = rng.normal(size=(63, 4)).astype("f4")
-    samples = Samples(noise[:60], noise[:60], motion[:60], targets, np.arange(60), labels)
-    folds = [Fold(np.arange(60) // 20 != n, np.arange(60) // 20 == n) for n in range(3)]
-    classifier = Classifier(None, fit_head(samples, folds, True, keep=0.99))
-    scores = classifier(*(torch.tensor(x[60:]) for x in (noise, motion)))
+    inputs = {"grid": noise[:60], "movement": noise[:60], "motion": motion[:60]}
+    [scores] = classifier(tmp_path, ["a", "b", "none", "unknown"], inputs).run(
+        noise[60:], motion[60:]
+    )
     assert scores.argmax(1).tolist() == [0, 1, 3]
     assert scores.sum(1).tolist() == pytest.approx([1, 1, 1])
 
 
 @pytest.mark.parametrize("telling", ["grid", "movement"])
-def test_the_grid_is_served_only_where_it_helps(telling):
+def test_the_grid_is_served_only_where_it_helps(tmp_path, telling):
     rng, targets = np.random.default_rng(0), np.arange(60) % 2
     inputs = {name: rng.normal(size=(60, 4)).astype("f4") for name in ("grid", "movement")}
     inputs[telling][:, 0] += 8 * targets
-    samples = Samples(*inputs.values(), np.zeros((60, 0)), targets, np.arange(60), ["a", "b"])
-    folds = [Fold(np.arange(60) // 20 != n, np.arange(60) // 20 == n) for n in range(3)]
-    head = fit_head(samples, folds, True, keep=None)
-    assert head.reads_grid == (telling == "grid")
-    classifier = Classifier(torch.nn.Identity() if head.reads_grid else None, head)
-    read = list(inputs.values())[not head.reads_grid :]
-    assert classifier(*map(torch.tensor, read)).argmax(1).tolist() == targets.tolist()
+    session = classifier(tmp_path, ["a", "b", "none"], inputs)
+    assert ("grid" in session.inputs) == (telling == "grid")
+    assert session.run(*map(inputs.get, session.inputs))[0].argmax(1).tolist() == targets.tolist()
 
 
 def test_people_keep_their_proportions():

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from benchmarks import people
 from polaract.clips.reader import Clip
 from polaract.errors import BundleError
-from polaract.learning.datasets import read_examples
-from polaract.learning.evaluation import evaluate
+from polaract.evaluation.scoring import evaluate
+from polaract.labels.datasets import read_examples
 from polaract.pipeline.classify import classify, frames_for
 from polaract.pipeline.pipeline import Pipeline
 from polaract.polarization.reduce import Size, reduce
@@ -29,6 +29,7 @@ from polaract_exporter.comparison import read_rows
 from polaract_exporter.recipe import load_recipe
 from polaract_exporter.training import Data, train
 from tests.browser import browser_page
+from tests.labels.recordings import frames_of
 from tests.programs import eventually, messages, serving
 
 SMALL = ["size=320x240", "frames=12", "predict_every=4", "grid_side=128", "backbone=resnet18"]
@@ -48,7 +49,7 @@ def manifest(real_data, tmp_path_factory):
 
 def trained(manifest, out, *settings):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(autoencoder, "_STEPS", 100)
+        patch.setattr(autoencoder, "STEPS", 100)
         return train(load_recipe("actar", [*SMALL, *settings]), Data(manifest), out)
 
 
@@ -81,7 +82,7 @@ def test_the_int8_detector_finds_what_the_float_one_does(
 
 
 def test_the_filter_finds_displaced_joints(real_data, monkeypatch):
-    monkeypatch.setattr(autoencoder, "_STEPS", 600)
+    monkeypatch.setattr(autoencoder, "STEPS", 600)
     auc, rejected = people.filter_auc(real_data / "coco")
     assert (auc >= 0.95, rejected < 0.05) == (True, True)
 
@@ -144,11 +145,11 @@ def test_each_window_of_a_still_person_has_its_own_times(actar, boxer):
         results[0].label = "other"
 
 
-@pytest.mark.parametrize(("version", "advice"), [(0, "train it again"), (99, "upgrade")])
-def test_a_bundle_of_other_descriptors_is_refused(actar, tmp_path, version, advice):
+def test_a_bundle_of_other_descriptors_is_refused(actar, tmp_path):
     card = read_card(own := shutil.copytree(actar, tmp_path / "own"))
-    write_card(own, card.model_copy(update={"training": card.training | {"descriptors": version}}))
-    with pytest.raises(BundleError, match=advice):
+    card.training.descriptors = 99
+    write_card(own, card)
+    with pytest.raises(BundleError, match="upgrade"):
         load(own)
 
 
@@ -170,7 +171,7 @@ def test_a_card_without_none_names_no_action_in_windows_without_a_person(actar):
 
 def test_evaluating_equals_serving(actar, manifest):
     example, model = read_examples(manifest)[-1], load(actar)
-    served = classify("m", model, example.frames(model.card)).scores
+    served = classify("m", model, frames_of(example, model.card)).scores
     assert evaluate(actar, [example]).scores[0] == pytest.approx(list(served.values()), abs=1e-5)
 
 

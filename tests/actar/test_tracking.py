@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
-from polaract.recognizers.actar.evidence import Method
+from polaract.recognizers.actar.evidence import ActarMethod
 from polaract.recognizers.actar.flow import Flow
 from polaract.recognizers.actar.people import PersonTracker, Tracking
 
@@ -44,7 +44,7 @@ class Scene:
 
 
 def test_a_card_without_the_settings_is_tracked_as_it_was_trained():
-    scene = Scene(Method())
+    scene = Scene(ActarMethod())
     for _ in range(10):
         scene.show(50)
     assert scene.detections == [0, 3, 6, 9]

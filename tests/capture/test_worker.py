@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polaract.capture.protocol import Configure, Output, Record
+from polaract.capture.protocol import Configure, Output, RecordOrder
 from polaract.capture.requests import ActiveRecording
 from polaract.capture.ring import Ring
 from polaract.capture.supervisor import Supervisor
@@ -27,7 +27,7 @@ from tests.programs import eventually
 
 @pytest.mark.parametrize("first", [0, 1, 4, 9, 13])
 def test_a_take_has_the_same_length_whenever_it_starts(first, tmp_path):
-    take = ActiveRecording(Record(tmp_path / "take.mkv", 0.5, 20, Size(8, 8)))
+    take = ActiveRecording(RecordOrder(tmp_path / "take.mkv", 0.5, 20, Size(8, 8)))
     for index in range(first, first + 15):
         take.update(Frame(index, index / 20, lambda: np.ones((8, 8, 4), "u1"), Layout.ANGLES))
     assert take.recorder.done.result(10).frames == 11
@@ -59,7 +59,7 @@ def test_only_picked_frames_are_unpacked():
 
 @pytest.mark.parametrize(("frames", "seconds", "kept"), [(4, 2, 0), (15, 2, 1), (4, math.inf, 1)])
 def test_a_gap_ends_a_recording_and_a_scrap_is_not_kept(tmp_path, frames, seconds, kept):
-    take = ActiveRecording(Record(tmp_path / "take.mkv", seconds, fps=10, size=Size(64, 64)))
+    take = ActiveRecording(RecordOrder(tmp_path / "take.mkv", seconds, fps=10, size=Size(64, 64)))
     for index, time_s in enumerate([*np.arange(frames) / 10, 7, 7.1]):
         take.update(Frame(index, time_s, lambda: np.ones((8, 8, 4), np.uint8), Layout.ANGLES))
     assert isinstance(take.recorder.done.exception(10), CameraError) != kept

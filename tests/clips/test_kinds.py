@@ -9,7 +9,6 @@ import zipfile
 import av
 import cv2
 import h5py
-import imagecodecs
 import numpy as np
 import pytest
 import scipy.io
@@ -105,36 +104,17 @@ def test_alpha_is_no_angle(tmp_path, alpha):
     assert np.array_equal(planes(tmp_path / "a.png", layout="mosaic"), PLANES[:1])
 
 
-@pytest.mark.parametrize(
-    "suffix",
-    [
-        "ppm",
-        "pgm",
-        "webp",
-        "jp2",
-        "gif",
-        "tga",
-        "sgi",
-        "pcx",
-        "qoi",
-        "jxl",
-        "avif",
-        "pfm",
-        "sunrast",
-    ],
-)
-def test_any_picture_that_our_libraries_open_is_read(tmp_path, suffix):
-    path, picture = tmp_path / f"a.{suffix.replace('sunrast', 'ras')}", MOSAIC[0]
-    if suffix in ("jxl", "avif"):
-        encode = imagecodecs.jpegxl_encode if suffix == "jxl" else imagecodecs.avif_encode
-        path.write_bytes(encode(picture, level=100) if suffix == "avif" else encode(picture))
-    elif suffix in ("pfm", "sunrast"):
-        cv2.imwrite(path, picture.astype("f4") if suffix == "pfm" else np.dstack([picture] * 3))
+@pytest.mark.parametrize("suffix", ["ppm", "pgm", "webp", "jp2", "gif", "pfm"])
+def test_other_pictures_are_read_too(tmp_path, suffix):
+    path, picture = tmp_path / f"a.{suffix}", MOSAIC[0]
+    if suffix == "pfm":
+        cv2.imwrite(path, picture.astype("f4"))
     else:
-        image = Image.fromarray(picture)
-        image.convert("RGB" if suffix in ("ppm", "qoi") else "L").save(path, lossless=True)
+        Image.fromarray(picture).convert("RGB" if suffix == "ppm" else "L").save(
+            path, lossless=True
+        )
     assert np.array_equal(planes(tmp_path, layout="mosaic"), PLANES[:1])
-    assert frames(path, layout="mosaic")[0].lossy == (suffix in ("jxl", "avif"))
+    assert not frames(path, layout="mosaic")[0].lossy
     with pytest.raises(ClipError, match="limit of 300 pixels"):
         frames(path, Limits(pixels=300), layout="mosaic")
 

@@ -112,7 +112,7 @@ def test_a_short_clip_is_read_once(kind, length, request, tmp_path, monkeypatch)
     np.save(tmp_path / "clip.npy", CLIP[:length])
     answer = classify("m", model, frames, zones={"left": (0, 0, 0.7, 1)})
     assert len(passes) == 1
-    monkeypatch.setattr("polaract.pipeline.classify._MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr("polaract.pipeline.classify.MOST_KEPT_BYTES", 0)
     assert classify("m", model, frames, zones={"left": (0, 0, 0.7, 1)}) == answer
     assert len(passes) > 2
 
@@ -124,7 +124,7 @@ def test_a_taught_model_leaves_out_a_clips_black_part(kept_bytes, taught, tmp_pa
         frames = frames_for(taught.card, Clip(tmp_path / "clip.npy", fps=taught.card.fps))
         return classify("m", taught, frames).scores
 
-    monkeypatch.setattr("polaract.pipeline.classify._MOST_KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr("polaract.pipeline.classify.MOST_KEPT_BYTES", kept_bytes)
     assert scores(np.concatenate([CLIP, 0 * CLIP, 0 * CLIP])) == scores(CLIP)
 
 

@@ -25,8 +25,11 @@ from tests.teaching.footage import recording
 
 pytestmark = pytest.mark.cluster
 
-# The scores' tolerance. A model skips still frames, and which ones depends on when it started.
-RESTED = 0.03
+
+def restless(frames):
+    """With a faint blinking at each side. Else a model would rest, from whenever it started."""
+    frames[::2, ..., :3, :3] = frames[::2, ..., :3, -3:] = 47
+    return frames
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +64,7 @@ def test_zones_of_a_taught_model_share_an_actor_and_give_the_local_scores(
     cluster, taught_bundle, tmp_path
 ):
     lap, _ = recording(["left", "right"])
-    np.save(tmp_path / "lap.npy", np.concatenate([lap, lap[::-1]], axis=2))
+    np.save(tmp_path / "lap.npy", restless(np.concatenate([lap, lap[::-1]], axis=2)))
     np.save(tmp_path / "laps.npy", np.tile(np.load(tmp_path / "lap.npy"), (2, 1, 1)))
     halves = {"l": {"box": [0, 0, 0.5, 1]}, "r": {"box": [0.5, 0, 0.5, 1]}}
     camera = replayed("lap.npy", "square", fps=12.5, axes="THW") | {"zones": halves}
@@ -79,7 +82,7 @@ def test_zones_of_a_taught_model_share_an_actor_and_give_the_local_scores(
     assert {prediction["zone"] for prediction in seen} == {"l", "r"}
     for prediction in seen:
         expected = local[prediction["zone"], prediction["window"]["last_frame"] % len(lap)]
-        assert prediction["scores"] == pytest.approx(expected, abs=RESTED)
+        assert prediction["scores"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_an_archive_ends_with_each_clip_once_although_a_node_dies(cluster, bundle, tmp_path):
@@ -128,7 +131,7 @@ def assert_same_events(posted, stream):
 
 @pytest.mark.parametrize("end", ["kill", "freeze"])
 def test_a_camera_gives_the_local_scores_also_after_its_node_dies(cluster, models, tmp_path, end):
-    lap = np.concatenate([blobs(label, 30, seed) for seed, label in enumerate(SPEEDS)])
+    lap = restless(np.concatenate([blobs(label, 30, seed) for seed, label in enumerate(SPEEDS)]))
     np.save(tmp_path / "lap.npy", lap)
     np.save(tmp_path / "laps.npy", np.concatenate([lap, lap]))
     config = {
@@ -157,7 +160,7 @@ def test_a_camera_gives_the_local_scores_also_after_its_node_dies(cluster, model
 
     for prediction in seen:
         expected = local[prediction["window"]["last_frame"] % len(lap)]
-        assert prediction["scores"] == pytest.approx(expected, abs=RESTED)
+        assert prediction["scores"] == pytest.approx(expected, abs=1e-3)
     eventually(lambda: not cluster.running("ray::ModelActor"))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from polaract_exporter.stpnet.flow import Motion, SteadyMotion
+from polaract_exporter.stpnet.flow import FlowInput
 from polaract_exporter.stpnet.inputs import shrunk
 from tests.samples import light
 
@@ -28,18 +28,16 @@ def flow_of(motion, *frames):
 
 
 @pytest.mark.parametrize("colour", [UNPOLARIZED, light(20, 0.5, 1) - 1])
-@pytest.mark.parametrize(("kind", "step"), [(Motion, 1), (SteadyMotion, 2)])
-def test_a_known_shift_is_found_in_intensity_or_in_polarization(kind, step, colour):
-    flow = flow_of(kind(["stokes"], [1]), 1 + blob(0, 0, colour), 1 + blob(0.5, -0.25, colour))
-    found = 2 * np.arctanh(flow[:2, 36 // step, 48 // step] - flow[:2, 0, 0])
+def test_a_known_shift_is_found_in_intensity_or_in_polarization(colour):
+    flow = flow_of(FlowInput(["stokes"], [1]), 1 + blob(0, 0, colour), 1 + blob(0.5, -0.25, colour))
+    found = 2 * np.arctanh(flow[:2, 18, 24] - flow[:2, 0, 0])
     assert found == pytest.approx([0.5, -0.25], abs=0.06)
 
 
 def test_noise_gives_no_steady_flow_and_hides_no_motion():
     rng = np.random.default_rng(0)
     frames = [rng.poisson(100 * (1 + 2 * blob(right))) for right in (0, 1)]
-    plain, steady = (flow_of(kind(["stokes"], [1]), *frames) for kind in (Motion, SteadyMotion))
-    assert np.mean(abs(plain[0, :20]) > 0.05) > 0.5
+    steady = flow_of(FlowInput(["stokes"], [1]), *frames)
     assert np.mean(abs(steady[0, :10]) > 0.05) < 0.01
     assert cv2.blur(steady[0], (5, 5))[18, 24] > 0.15
 
@@ -49,7 +47,7 @@ def test_the_cameras_own_motion_is_taken_out(camera):
     def scene(right, down, own):
         return wall(right, down) + blob(right + own, down)
 
-    motion = SteadyMotion(["intensity"], [1, 2])
+    motion = FlowInput(["intensity"], [1, 2])
     steady = flow_of(motion, scene(*camera, 0), scene(*camera, 0.6))
     shaken = flow_of(motion, scene(0, 0, 0), scene(*camera, 0.6))
     assert shaken[:, 18, 24] == pytest.approx(steady[:, 18, 24], abs=0.1)
@@ -61,7 +59,7 @@ def test_the_cameras_own_motion_is_taken_out(camera):
 def test_only_what_moves_shows_its_polarization(inputs):
     def seen(dop, right):
         colour = light(20, dop, 3)
-        return flow_of(SteadyMotion([inputs], [1]), *(1 + blob(x, 0, colour) for x in (0, right)))
+        return flow_of(FlowInput([inputs], [1]), *(1 + blob(x, 0, colour) for x in (0, right)))
 
     assert seen(0.4, 1)[-1].max() > 0.2
     assert seen(0, 1)[-1].max() < 0.01

@@ -11,10 +11,10 @@ from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.recognizers.loading import load
 from polaract.runtime.registry import ModelRegistry
+from polaract.training.augment import mirrored, turned_light
 from polaract_exporter.comparison import built_in_lists, compare, read_rows
 from polaract_exporter.pretrained import BACKBONES, BLAZEPOSE, DETR
 from polaract_exporter.recipe import StpNetRecipe, built_in, load_recipe
-from polaract_exporter.stpnet.augment import mirrored, turned_light
 from polaract_exporter.stpnet.inputs import derive
 from polaract_exporter.stpnet.network import Network
 from polaract_exporter.training import Data, train
@@ -58,7 +58,7 @@ def test_every_recipe_trains_exports_and_serves(recipe, masked_data, tmp_path):
     clip = Clip(masked_data / "left.npy", fps=FPS, mask=masked_data / "mask.npy")
     answer = classify("m", model, frames_for(card, clip))
     assert sum(answer.scores.values()) == pytest.approx(1)
-    assert card.results["export_difference"] < 1e-3
+    assert card.results.export_difference < 1e-3
     if recipe.mask == "supplied":
         with pytest.raises(ClipError, match="trained on masked frames"):
             frames_for(card, Clip(clip.path, fps=FPS))

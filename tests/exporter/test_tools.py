@@ -9,8 +9,8 @@ from polaract import SHIPPED_MODELS
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.errors import BundleError
-from polaract.learning.datasets import read_examples
-from polaract.learning.evaluation import evaluate
+from polaract.evaluation.scoring import evaluate
+from polaract.labels.datasets import read_examples
 from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.layouts import Layout
 from polaract.recognizers.loading import load
@@ -18,7 +18,7 @@ from polaract.sources.simulated.scene import Scene
 from polaract.sources.simulated.script import Action
 from polaract_exporter.importing import import_model
 from polaract_exporter.onnx_export import write_onnx
-from polaract_exporter.simulate import Take
+from polaract_exporter.simulate import SceneClip
 from polaract_exporter.stpnet.export import load_network
 from polaract_exporter.stpnet.gradcam import explain
 from tests.programs import output, refusal
@@ -27,7 +27,7 @@ from tests.samples import FPS, blobs
 
 @pytest.mark.parametrize("action", [Action.PLACE, Action.REMOVE])
 def test_grad_cam_is_hottest_where_and_when_the_scene_moves(action):
-    take = Take.find(7, action, 0)
+    take = SceneClip.find(7, action, 0)
     scene = Scene(take.seed)
     clip = [np.moveaxis(scene.render(episode, at), 0, 2) for at, episode in take.moments()]
     frames = [Frame(i, i / 4.5, planes.view, Layout.ANGLES) for i, planes in enumerate(clip)]

@@ -9,18 +9,17 @@ from safetensors.torch import load_file
 
 from polaract.clips.reader import Clip
 from polaract.errors import BundleError, ClipError, SettingError
-from polaract.learning.calibration import fit_temperature
-from polaract.learning.datasets import read_examples
 from polaract.pipeline.classify import classify, frames_for
 from polaract.recognizers.bundle import read_card
-from polaract.recognizers.bundle_writing import drafted, write_card
+from polaract.recognizers.history import Figures
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Session
+from polaract.session import Session
+from polaract.training.unknown import fit_temperature
 from polaract_exporter.recipe import load_recipe
-from polaract_exporter.stpnet import fitting, quantization, step
-from polaract_exporter.stpnet.renewing import renew
+from polaract_exporter.stpnet import fitting, step
+from polaract_exporter.stpnet.dataset import WindowDataset
 from polaract_exporter.training import Data, doubt_of, train
-from tests.learning.recordings import drifting
+from tests.labels.recordings import drifting
 from tests.programs import output, refusal
 from tests.samples import FPS, QUICK, SPEEDS, blobs
 
@@ -37,10 +36,10 @@ def same_weights(a, b):
 
 def test_a_bundle_tells_how_it_was_trained_and_what_it_scored(bundle, data_set):
     card = read_card(bundle)
-    subjects = card.training["subjects"]
+    subjects = card.training.subjects
     assert subjects["test"] == ["s0"]
     assert sorted(subjects["training"] + subjects["validation"]) == ["s1", "s2", "s3", "s4", "s5"]
-    assert card.results["test"]["top1"] == 1
+    assert card.results.test.top1 == 1
     command = "polaract-exporter", "evaluate", bundle, "--data", data_set, "--fps", FPS
     printed = json.loads(output(*command, "--subjects", "S0", "--json"))
     assert [printed[key] for key in ("clips", "top1", "macro_accuracy", "f1")] == [3, 1, 1, 1]
@@ -59,36 +58,38 @@ def test_an_interrupted_run_resumes_to_the_weights_that_its_seed_gives(
     data_set, tmp_path, monkeypatch
 ):
     quickly(data_set, tmp_path / "whole")
-    learn, steps = fitting.Trainer._learn, []
+    batch, steps = WindowDataset.batch, []
 
-    def interrupted(self, *arguments):
-        steps.append(arguments[-2])
+    def interrupted(self, number):
+        steps.append(number)
         if steps == [0, 1, 2, 3]:
             raise KeyboardInterrupt
-        learn(self, *arguments)
+        return batch(self, number)
 
     monkeypatch.setattr(fitting, "SAVE_EVERY_S", 0)
-    monkeypatch.setattr(fitting.Trainer, "_learn", interrupted)
+    monkeypatch.setattr(WindowDataset, "batch", interrupted)
     with pytest.raises(KeyboardInterrupt):
         quickly(data_set, tmp_path / "resumed")
     assert [path.name for path in tmp_path.iterdir()] == ["whole"]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("polaract_exporter.training._with_event_rules", lambda *_: 1 / 0)
+        patch.setattr("polaract.training.driver.write_card", lambda *_: 1 / 0)
         quickly(data_set, tmp_path / "resumed")
     quickly(data_set, tmp_path / "resumed")
-    assert steps == [0, 1, 2, 3, 3, 4]
+    assert steps == [0, 1, 2, 3, 3, 4, 5, 5]  # Each run loads one batch ahead.
     assert same_weights(tmp_path / "whole", tmp_path / "resumed")
     quickly(data_set, tmp_path / "resumed", "seed=1")
     assert not same_weights(tmp_path / "whole", tmp_path / "resumed")
 
 
-def test_starting_from_a_bundle_of_the_first_release_keeps_its_layers(data_set, tmp_path):
-    first = Path(__file__).parents[1] / "stored/1/models/blobs"
-    card = train(
-        load_recipe("stpnet", ["epochs=1"]), Data(data_set, fps=FPS), tmp_path / "m", first
+def test_starting_from_an_earlier_releases_bundle_keeps_its_layers(data_set, tmp_path):
+    first, second = (
+        Path(__file__).parents[1] / f"stored/{x}" for x in ("1/models/blobs", "2/models/steady")
     )
-    assert card.training["parameters"] == read_card(first).training["parameters"]
-    assert card.training["recipe"]["flow_kind"] == "plain"
+    recipe, data = load_recipe("stpnet", ["epochs=1"]), Data(data_set, fps=FPS)
+    card = train(recipe, data, tmp_path / "m", second)
+    assert card.training.parameters == read_card(second).training.parameters
+    with pytest.raises(BundleError, match="plain flow, which is served but no longer trained"):
+        train(recipe, data, tmp_path / "m", first)
 
 
 def test_graphs_that_disagree_leave_the_old_bundle_as_it_was(
@@ -135,7 +136,7 @@ def test_starting_from_a_bundle_keeps_what_it_knew(data_set, bundle, tmp_path):
         load_file(b / "weights.safetensors")["output.weight"] for b in (bundle, tmp_path / "a")
     )
     assert torch.allclose(new, old[1:], atol=1e-5)
-    assert card.results["test"]["top1"] == 1
+    assert card.results.test.top1 == 1
     with pytest.raises(SettingError, match="has seen the test subjects s1"):
         quickly(data_set, tmp_path / "b", start=bundle, test_subjects=["s1"])
     with pytest.raises(SettingError, match="layers differ"):
@@ -179,7 +180,7 @@ def test_a_model_too_unsure_for_events_is_called_so(right, clips):
     logits = np.array([[[3.0, 0]]] * clips)
     temperature = fit_temperature(list(logits), (np.arange(clips) >= right).astype(int))
     sure = 1 / (1 + np.exp(-3 / temperature)) >= 0.7
-    assert (doubt_of({"clips": clips, "top1": right / clips}) is None) == sure
+    assert (doubt_of(Figures(clips=clips, top1=right / clips)) is None) == sure
 
 
 def test_one_timed_recording_gives_a_window_and_rules_that_find_short_actions(tmp_path):
@@ -191,34 +192,9 @@ def test_one_timed_recording_gives_a_window_and_rules_that_find_short_actions(tm
     card = train(recipe, Data(tmp_path, fps=FPS), tmp_path / "m")
     assert (card.labels, card.fps, card.frames) == (["left", "none", "right"], FPS, 25)
     assert card.shortest_clip_s == 0.5
-    events = read_card(tmp_path / "m").results["test"]["events"]
+    events = read_card(tmp_path / "m").results.test.events
     assert (events["true"], events["overlaps"]["0.5"]["f1"]) == (4, 1)
     assert max(events["start_error_s"], events["end_error_s"]) < 0.3
-
-
-def test_a_drift_three_times_as_fast_as_any_learnt_is_unknown(
-    bundle, data_set, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(quantization, "_FEWEST_CLIPS", 99)
-
-    def labels(bundle):
-        model = load(bundle)
-        clips = [*(blobs(x, seed=50) for x in SPEEDS), blobs("left", 105, 50)[::3]]
-        for clip in clips:
-            np.save(tmp_path / "clip.npy", clip)
-            frames = frames_for(model.card, Clip(tmp_path / "clip.npy", fps=FPS))
-            yield classify("m", model, frames).label
-
-    examples, (wary, again) = read_examples(data_set, fps=FPS), (tmp_path / x for x in "ab")
-    with drafted(wary) as draft:
-        write_card(draft, renew(bundle, examples, draft, keep=0.99))
-    assert list(labels(wary)) == [*SPEEDS, "unknown"]
-    with pytest.raises(SettingError, match="needs examples of just the model's labels"):
-        renew(bundle, examples[:6], tmp_path, keep=0.99)
-
-    card = quickly(data_set, again, "keep=0.99", "learning_rate=1e-4", start=wary)
-    assert card.labels == ["left", "none", "right", "unknown"]
-    assert list(labels(again))[:3] == list(SPEEDS)
 
 
 @pytest.mark.parametrize(("shrink_to", "step_width"), [(16, 16), (11, 10), (3, 32)])

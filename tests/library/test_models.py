@@ -8,11 +8,13 @@ from rich.console import Console
 
 import polaract
 from polaract import progress
-from polaract.learning.cache import fingerprint
-from polaract.learning.teaching.again import Lessons
 from polaract.polarization.reduce import reduce
+from polaract.training.cache import fingerprint
+from polaract.training.teaching.again import Lessons
+from polaract_exporter.recipe import load_recipe
 from polaract_exporter.stpnet.export import load_network
-from tests.samples import FPS, SPEEDS, blobs, mosaic, write_video
+from polaract_exporter.training import Data, train
+from tests.samples import FPS, QUICK, SPEEDS, blobs, mosaic, write_video
 
 CLIPS = {label: [blobs(label, 24, 10 * n + i) for i in range(4)] for n, label in enumerate(SPEEDS)}
 
@@ -52,8 +54,11 @@ def test_an_array_a_file_and_a_loop_give_the_same_answers(network, tmp_path):
     assert ends == answer.events
 
 
-def test_a_networks_features_are_torchs_pooled_features(network, bundle):
-    reference, card = load_network(bundle)
+def test_a_networks_features_are_torchs_pooled_features(data_set, tmp_path):
+    """It reads pictures, since flow at the level of the noise would magnify float32's rounding."""
+    recipe = load_recipe("stpnet", [*QUICK, "flow_scales=[]", "epochs=1", "validation=0"])
+    train(recipe, Data(data_set, fps=FPS), bundle := tmp_path / "m")
+    network, (reference, card) = polaract.load_model(bundle), load_network(bundle)
 
     @torch.no_grad()
     def pooled(frames):
@@ -62,11 +67,11 @@ def test_a_networks_features_are_torchs_pooled_features(network, bundle):
         return reference.branches[0](seen)[0].numpy()
 
     frames = np.concatenate([blobs("left", 30), blobs("right", 30)])
-    assert np.allclose(network.features(frames[:35], fps=FPS), pooled(frames[:35]), atol=0.01)
+    assert np.allclose(network.features(frames[:35], fps=FPS), pooled(frames[:35]), atol=1e-3)
     mean = np.mean([pooled(frames[start : start + 35]) for start in (0, 18, 25)], axis=0)
-    assert np.allclose(network.features(frames, fps=FPS), mean, atol=0.01)
+    assert np.allclose(network.features(frames, fps=FPS), mean, atol=1e-3)
     repeated = pooled(frames[np.arange(35) % 30])
-    assert np.allclose(network.features(frames[:30], fps=FPS), repeated, atol=0.01)
+    assert np.allclose(network.features(frames[:30], fps=FPS), repeated, atol=1e-3)
     part = network.features(frames, FPS, box=(0, 0, 0.5, 1))
     assert np.array_equal(part, network.features(frames[..., :16], FPS))
 
@@ -85,7 +90,7 @@ def test_a_model_taught_from_arrays_knows_new_clips_and_their_features(taught):
         assert taught.classify(new, fps=FPS).label == label
         vector = taught.features(new, fps=FPS)
         assert max(known, key=lambda x: known[x] @ vector) == label
-    assert taught.card.training["examples"] == {"left": 4, "right": 4, "none": 4}
+    assert taught.card.training.examples == {"left": 4, "right": 4, "none": 4}
     assert taught.report
 
 
@@ -107,12 +112,14 @@ def test_files_teach_the_same_model_as_arrays_and_it_is_saved(taught, tmp_path):
     polaract.load_model("demo").save(tmp_path / "a")
     with pytest.raises(polaract.BundleError, match="has been replaced"):
         a.save(tmp_path / "c")
-    with pytest.raises(polaract.SettingError, match=r"^out .* is no bundle"):
+    with pytest.raises(polaract.SettingError, match=r"exists and is no bundle"):
         taught.save(tmp_path / "data")
 
 
 def test_an_unsaved_models_folder_goes_with_it(taught, monkeypatch):
-    monkeypatch.setattr("polaract.learning.teaching.teach", lambda _, out, *rest: taught.save(out))
+    monkeypatch.setattr(
+        "polaract.training.teaching.teacher.teach", lambda _, out, *rest: taught.save(out)
+    )
     model = polaract.teach(CLIPS, fps=FPS)
     folder = model.path.parent
     assert folder.exists()
@@ -136,7 +143,7 @@ def examples_read(monkeypatch):
             polaract.teach(data, **options)
         return stopped.value.args[0]
 
-    monkeypatch.setattr("polaract.learning.teaching.teach", stop)
+    monkeypatch.setattr("polaract.training.teaching.teacher.teach", stop)
     return read
 
 
@@ -175,11 +182,11 @@ def test_an_array_that_is_changed_in_place_is_not_taken_from_the_cache(examples_
         (
             [(CLIPS["left"][0], "left", 0, 1, None, "top")],
             {},
-            r'give zones={"top": \(X, Y, W, H\)}',
+            r"zones={.top.: \(X, Y, W, H\)}",
         ),
         (CLIPS, {"model_fps": 900}, "^model_fps: "),
         (CLIPS, {"keep": 2}, "^keep: "),
-        (CLIPS, {"mirrror": True}, "^unknown argument mirrror$"),
+        (CLIPS, {"mirrror": True}, "^unknown key mirrror"),
         ({}, {}, "needs examples"),
     ],
 )

@@ -73,9 +73,8 @@ def test_from_no_model_to_right_events_and_back(tmp_path, page):
         )
         assert server.http.post("/v1/models/new/teach", json={}).status_code == 202
         assert server.http.post("/v1/models/mine/teach", json={}).status_code == 409
-        children = psutil.Process(server.process.pid).children()
-        [teacher] = (x for x in children if "polaract.runtime.teaching" in x.cmdline())
-        eventually(lambda: teacher.nice() > psutil.Process(server.process.pid).nice())
+        service = psutil.Process(server.process.pid)
+        [teacher] = eventually(lambda: [x for x in service.children() if x.nice() > service.nice()])
         server.process.kill()
         eventually(lambda: not teacher.is_running() or teacher.status() == psutil.STATUS_ZOMBIE)
     assert [path.parent.name for path in tmp_path.glob("models/*/model.json")] == ["mine"]

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from tests.page.steps import HOSTILE, add_labels, drag, fits_a_phone, go_to, judge, press
 from tests.programs import eventually, replayed, serving, write_config
 from tests.runtime.eventful import eventful

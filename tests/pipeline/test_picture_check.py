@@ -15,6 +15,7 @@ from polaract.pipeline.pipeline import Pipeline
 from polaract.polarization.layouts import Layout
 from polaract.recognizers.loading import load
 from polaract.sources.simulated.feed import frames
+from polaract.training.teaching.teacher import teach
 from tests.pipeline.scenes import coded, knocked, noisy, with_clock
 from tests.samples import blobs, light
 from tests.teaching import footage
@@ -215,17 +216,21 @@ def test_an_event_outlasts_trouble_and_tells_of_a_knock(trouble, taught):
     assert found.doubts == ["knocked"] * (trouble == "a knock")
 
 
-def test_a_plain_belt_loses_no_part_not_even_the_first(taught):
-    rng, skin = (
-        np.random.default_rng(0),
-        160 + 60 * footage.texture(np.random.default_rng(1), (22, 22), 4),
-    )
+def test_a_plain_belt_loses_no_part_not_even_the_first(tmp_path):
+    rng = np.random.default_rng(0)
 
-    def belt(x):
-        cover = footage.shifted(np.ones_like(skin), x, 25)
-        return noisy((90 * (1 - cover) + footage.shifted(skin, x, 25)) / 2, rng, 0.5)
+    def belt(places):
+        skin = 160 + 60 * footage.texture(rng, (22, 22), 4)
+        covers = ((x, footage.shifted(np.ones_like(skin), x, 25)) for x in places)
+        pictures = (90 * (1 - cover) + footage.shifted(skin, x, 25) for x, cover in covers)
+        return [noisy(picture / 2, rng, 0.5) for picture in pictures]
 
-    clip = [belt(x) for x in [*range(-200, 200, 2)] * 2]
+    examples = [
+        footage.ArrayClip.of(np.array(belt(37 + step * np.arange(-12, 12))), 12.5).example(label)
+        for label, step in [("right", 2), ("left", -2)] * 4
+    ]
+    teach(examples, tmp_path / "belt")
+    taught, clip = load(tmp_path / "belt"), belt([*range(-200, 200, 2)] * 2)
     found = events(taught, clip)
     assert spans(found) == spans(events(taught, clip, check_picture=False))
     assert [event.label for event in found] == ["right"] * 2

@@ -6,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polaract import SHIPPED_MODELS
-from polaract.clips.frame import Frame
+from polaract.clips.frame import Frame, cropped
 from polaract.config import SimulatedSource
 from polaract.errors import ClipError, SettingError
 from polaract.pipeline.classify import classify
 from polaract.pipeline.pipeline import Pipeline, Zone
-from polaract.pipeline.zones import cropped
 from polaract.polarization.boxes import Box, parse_zones
 from polaract.polarization.layouts import Layout, tiled
 from polaract.recognizers.loading import load

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,15 +8,16 @@ import onnxruntime
 import pytest
 
 from polaract import SHIPPED_MODELS
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.recognizers.bundle import read_card
 from polaract.recognizers.bundle_writing import write_card
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Session
 from polaract.recognizers.stepping import Stepper
 from polaract.recognizers.stpnet import answer_alike
+from polaract.session import Session
 from polaract_exporter.stpnet import int8
 from polaract_exporter.stpnet.renewing import renew
+from tests.programs import eventually
 from tests.samples import FPS, SPEEDS, blobs
 
 LABELS = sorted(SPEEDS)
@@ -56,20 +58,25 @@ def test_streams_that_share_a_batch_dont_affect_each_other(bundle):
     assert np.allclose(scores(heir, clips[0]), expected[0], atol=0.003)
 
 
-def test_frames_that_come_during_a_run_share_the_next(bundle):
-    stepper = Stepper(Session(bundle / "step.fp16.onnx"), LABELS, lanes=4)
-    streams, runs = [stepper.stream() for _ in range(3)], []
-    batch = streams[0].batch
-    batch._runs = [lambda: runs.append(batch._due.tolist())] * 2
-    threads = [threading.Thread(target=s.update, args=[blobs("left")[0]]) for s in streams]
-    with batch._running:
-        for thread in threads:
-            thread.start()
-        while len(batch._waiting) < 3:
-            pass
-    for thread in threads:
+def test_frames_that_come_during_a_run_share_the_next(bundle, monkeypatch):
+    session, runs, free = Session(bundle / "step.fp16.onnx"), [], threading.Event()
+
+    def bound(buffers):
+        return lambda: (runs.append(buffers["due"].numpy().tolist()), free.wait(30))
+
+    monkeypatch.setattr(session, "bound", bound)
+    stepper = Stepper(session, LABELS, lanes=4)
+    streams = [stepper.stream() for _ in range(4)]
+    first, *others = (threading.Thread(target=s.update, args=[blobs("left")[0]]) for s in streams)
+    first.start()
+    eventually(lambda: runs)
+    for thread in others:
+        thread.start()
+    time.sleep(0.5)  # They have started, and need only reach the lock.
+    free.set()
+    for thread in (first, *others):
         thread.join()
-    assert runs == [[1, 1, 1, 0]]
+    assert runs == [[1, 0, 0, 0], [0, 1, 1, 1]]
 
 
 def test_the_demo_is_served_in_int8_with_no_change_of_layout_between_layers(tmp_path):
@@ -93,9 +100,12 @@ def test_a_graph_that_overflows_on_its_device_is_noticed(bundle, tmp_path):
 
 
 def test_an_unfaithful_graph_is_not_served(bundle, data_set, tmp_path, monkeypatch):
-    assert read_card(bundle).results["int8"]["served"]
+    assert read_card(bundle).results.precisions["int8"]["served"]
     monkeypatch.setattr(int8, "_LARGEST_WEIGHT", 0.6)
     card = renew(bundle, read_examples(data_set, fps=FPS), tmp_path)
     write_card(tmp_path, card)
-    assert (card.results["int8"]["served"], card.results["float16"]["served"]) == (False, True)
+    assert (
+        card.results.precisions["int8"]["served"],
+        card.results.precisions["float16"]["served"],
+    ) == (False, True)
     assert load(tmp_path, "cpu").precision == "float32"

@@ -12,12 +12,12 @@ from polaract import SHIPPED_MODELS
 from polaract.clips.reader import Clip
 from polaract.config import SimulatedSource
 from polaract.errors import BundleError, SettingError
+from polaract.parallel import usable_cores
 from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.reduce import reduce
 from polaract.recognizers.bundle import find_bundles, read_card, stamp
 from polaract.recognizers.bundle_writing import drafted, remove_abandoned_drafts, write_card
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import usable_cores
 from polaract.sources.simulated.feed import frames
 from tests.samples import FPS, SPEEDS, blobs
 
@@ -50,7 +50,7 @@ def test_streaming_equals_the_whole_window_for_thousands_of_frames(float_bundle)
     assert {"left", "right"} <= seen
 
 
-@pytest.mark.parametrize(("left_out", "tolerance"), [("step.*.onnx", 1e-3), ("nothing", 0.05)])
+@pytest.mark.parametrize(("left_out", "tolerance"), [("step.*.onnx", 1e-3), ("nothing", 0.02)])
 def test_the_demo_streams_as_its_window_answers(tmp_path, left_out, tolerance):
     ignore = shutil.ignore_patterns(left_out)
     demo = load(shutil.copytree(SHIPPED_MODELS / "demo", tmp_path / "demo", ignore=ignore))
@@ -113,12 +113,10 @@ def test_a_wrong_card_is_refused(bundle, tmp_path, change, words):
 
 
 @pytest.mark.parametrize("graph", ["step.int8.onnx", "step.onnx", "window.onnx"])
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_graph_from_another_bundle_is_refused(tmp_path, graph, version):
+def test_a_graph_from_another_bundle_is_refused(tmp_path, graph):
     mixed = shutil.copytree(Path(__file__).parents[1] / "stored/1/models/blobs", tmp_path / "m")
-    if version == 2:
-        write_card(mixed, read_card(mixed))
-    assert (load(mixed).card.format_version, load(mixed, "cpu").precision) == (version, "int8")
+    write_card(mixed, read_card(mixed))
+    assert load(mixed, "cpu").precision == "int8"
     other = onnx.load(mixed / graph)
     [bias] = [w for w in other.graph.initializer if w.name.endswith("output.bias")]
     bias.raw_data = np.float32([0, 9, 0]).tobytes()

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from polaract.clips.names import folder_of_label, is_clutter, label_of_folder
 from polaract.clips.reader import Clip
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from tests.needs import mounted
 from tests.programs import eventually, messages, refusal, replayed, serving
 from tests.runtime.eventful import eventful
@@ -141,7 +141,7 @@ def test_recordings_are_lossless_and_ready_for_training(tmp_path):
     assert [example.label for example in examples] == ["../../up", "Wave", "Wave"]
     recorded = planes(examples[0].clip.path)
     start = next(index for index in range(32) if np.array_equal(clip[index], recorded[0]))
-    assert len(recorded) in (41, 42)
+    assert len(recorded) == 41
     assert np.array_equal(recorded, clip[(start + np.arange(len(recorded))) % 32])
     assert all(len(planes(example.clip.path)) for example in examples)
 

@@ -1,7 +1,6 @@
 """A camera's way from frames to stored events, in one process and with no waiting."""
 
 import threading
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,6 +21,7 @@ from polaract.runtime import camera as cameras
 from polaract.runtime import scheduler as schedulers
 from polaract.runtime.plans import plan_camera
 from tests.pipeline.toy import LABELS, Counting, picture
+from tests.programs import eventually
 from tests.samples import mosaic
 
 RULES = {"start_score": 0.5, "min_duration_s": 0.2, "end_after_s": 0.2}
@@ -123,6 +123,9 @@ class Rig:
                 self.scheduler.submit(item)
         self.count += count
 
+    def wait_until_taken(self):
+        eventually(lambda: not self.scheduler.backlog, every_s=0.001)
+
     def on_results(self, results, pick, model_s):
         self.free.wait()
         self.heard += results
@@ -142,8 +145,7 @@ def test_a_slow_model_costs_whole_windows_and_each_is_counted(streams, backlogs)
         rig.free.clear()
         rig.send(backlog)
         rig.free.set()
-        while rig.scheduler._queue.qsize():
-            time.sleep(0.001)
+        rig.wait_until_taken()
     rig.scheduler.close("done")
     assert len(rig.heard) + rig.skipped == max(rig.count - 4, 0)
     assert all(prediction.last_frame - prediction.first_frame == 4 for prediction in rig.heard)
@@ -152,12 +154,10 @@ def test_a_slow_model_costs_whole_windows_and_each_is_counted(streams, backlogs)
 def test_after_an_overrun_the_window_starts_with_a_new_frame_and_so_has_time_to_fill():
     rig = Rig(Counting(frames=5))
     rig.send(1)
-    while rig.scheduler._queue.qsize():
-        time.sleep(0.001)
+    rig.wait_until_taken()
     rig.send(29)
     rig.free.set()
-    while rig.scheduler._queue.qsize():
-        time.sleep(0.001)
+    rig.wait_until_taken()
     rig.send(5)
     rig.scheduler.close("done")
     assert [prediction.first_frame for prediction in rig.heard] == [30]
@@ -173,12 +173,10 @@ def test_frames_that_went_stale_during_a_failure_are_no_overload():
     working, model.stream = model.stream, failing
     (rig := Rig(model)).free.set()
     rig.send(1)
-    while model.stream is failing:
-        time.sleep(0.001)
+    eventually(lambda: model.stream is working)
     rig.send(29)
     piled_up.set()
-    while not rig.gaps:
-        time.sleep(0.001)
+    eventually(lambda: rig.gaps)
     rig.send(5)
     rig.scheduler.submit(Gap("done"))
     rig.scheduler.close("closed")
@@ -195,8 +193,7 @@ def test_a_listener_that_fails_twice_doesnt_stop_the_zone():
     rig, faults = Rig(Counting(frames=5)), [KeyError(), KeyError()]
     rig.on_results = on_results
     rig.send(1)
-    while faults:
-        time.sleep(0.001)
+    eventually(lambda: not faults)
     rig.send(5)
     rig.scheduler.close("done")
     assert [prediction.first_frame for prediction in rig.heard] == [1]

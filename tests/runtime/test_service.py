@@ -6,6 +6,7 @@ import time
 from datetime import datetime
 from itertools import islice, pairwise
 
+import h5py
 import numpy as np
 import psutil
 import pytest
@@ -43,6 +44,15 @@ def test_a_looping_file_gives_a_prediction_a_frame_equal_to_the_posted_one(tmp_p
             start, end = (datetime.fromisoformat(window[key]) for key in ("start", "end"))
             assert (end - start).total_seconds() == pytest.approx(34 / FPS, abs=0.5)
         assert server.http.get("/health/ready").status_code == 200
+
+
+def test_a_camera_replays_an_hdf5_file(tmp_path, models):
+    with h5py.File(tmp_path / "clip.h5", "w") as file:
+        file["frames"] = blobs("left", 64)
+    config = {"models": models, "cameras": {"a": replayed("clip.h5")}}
+    with serving(tmp_path, config) as server, server.stream() as stream:
+        server.reaches("a", "streaming")
+        assert next(messages(stream, "prediction"))["label"] == "left"
 
 
 def test_after_a_gap_it_warms_up_and_is_exact_again(tmp_path, models):

@@ -1,7 +1,7 @@
 import shutil
 import threading
 
-from polaract.learning.datasets import read_examples
+from polaract.labels.datasets import read_examples
 from polaract.storage import backup
 from tests.programs import eventually, output, refusal, serving
 from tests.runtime.eventful import eventful

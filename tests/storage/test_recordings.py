@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 from starlette.testclient import TestClient
 
+from polaract.answers import Mark
 from polaract.api.app import create_app
 from polaract.clips.recording import write_recording
 from polaract.config import Config
 from polaract.errors import SettingError
-from polaract.learning.datasets import read_examples
-from polaract.learning.marks import Mark, Notes, write_notes
+from polaract.labels.datasets import read_examples
+from polaract.labels.marks import Notes, write_notes
 from polaract.runtime.service import Service
 from polaract.storage.data_folder import DataFolder
 from polaract.storage.marking import OPEN_END_S, finish_take

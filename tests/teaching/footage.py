@@ -10,7 +10,7 @@ import numpy as np
 
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
-from polaract.learning.examples import Example, Recording
+from polaract.labels.examples import Example, Recording
 from polaract.polarization.layouts import Layout
 from tests.samples import light
 

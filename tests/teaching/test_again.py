@@ -3,18 +3,21 @@
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import polaract
-from polaract.learning import teaching
-from polaract.learning.datasets import read_examples
-from polaract.learning.describing import Describers
-from polaract.learning.teaching.footage import FootageCache
+from polaract.features.dense import DenseMotion
+from polaract.features.union import FeatureUnion
+from polaract.labels.datasets import read_examples
 from polaract.recognizers.bundle import read_card
+from polaract.recognizers.history import DataSet
 from polaract.recognizers.versions import versions_of
+from polaract.training.teaching.describing import feature_clips
+from polaract.training.teaching.teacher import teach
 from tests.programs import output, refusal, serving
 from tests.samples import write_video
 from tests.teaching.footage import FPS, moving, recording
@@ -31,7 +34,7 @@ def folder_of(root, counts, seed=0):
 
 
 def examples(bundle):
-    return read_card(bundle).training["examples"]
+    return read_card(bundle).training.examples
 
 
 def test_a_second_folder_is_added_and_each_version_is_kept(tmp_path):
@@ -85,7 +88,7 @@ def test_the_service_adds_to_a_model_from_the_terminal_and_brings_back_any_versi
         assert client.teach("mine").examples == {"left": 3, "right": 3, "up": 3, "none": 1}
         folder_of(tmp_path / "data/recordings", {"left": 1}, 60)
         assert client.teach("mine").examples["left"] == 4
-        assert read_card(out).training["options"]["keep"] == 0.95
+        assert read_card(out).training.options["keep"] == 0.95
 
         first.rename(tmp_path / "moved")
         with pytest.raises(polaract.PolaractError, match="can't be read now"):
@@ -121,8 +124,10 @@ def test_a_gap_is_not_filled_with_repeats_and_no_motion_spans_it(tmp_path):
     write_video(tmp_path / "a.mkv", pictures, times_ms=times_ms, fps=10)
     shutil.copy(tmp_path / "a.mkv", tmp_path / "b.mkv")
     (tmp_path / "x.csv").write_text("path,label,start,end\na.mkv,wave,0,14\nb.mkv,push,,")
-    with Describers(1) as describers:
-        found = FootageCache(10, describers).describe(read_examples(tmp_path / "x.csv"), False)
+    with ThreadPoolExecutor(1) as pool:
+        found = feature_clips(
+            read_examples(tmp_path / "x.csv"), FeatureUnion([DenseMotion()]), 10, pool
+        )
     assert [(each.timed, len(each)) for each in found] == [(True, 20), (True, 20), (False, 20)]
     assert found[1].motion[0] == 0
 
@@ -135,6 +140,6 @@ def test_a_recording_with_a_gap_is_taught(tmp_path):
     late = [(x, a + pause_s * (a > cut / FPS), b + pause_s * (a > cut / FPS)) for x, a, b in rows]
     lines = "".join(f"a.mkv,{label},{start},{end}\n" for label, start, end in late)
     (tmp_path / "x.csv").write_text(f"path,label,start,end\n{lines}")
-    card = teaching.teach(teaching.DataSet(path=tmp_path / "x.csv"), tmp_path / "m")
+    card = teach(DataSet(path=tmp_path / "x.csv"), tmp_path / "m")
     events = json.loads(card.model_dump_json())["results"]["validation"]["events"]
     assert (events["true"], events["overlaps"]["0.5"]["f1"]) == (8, 1)

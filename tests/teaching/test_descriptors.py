@@ -2,12 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from polaract.errors import PolaractError
-from polaract.learning.describing import Describers
+from polaract.features.descriptors import HISTOGRAMS, KINDS, Describer, mirrored
+from polaract.features.motion import SIZE, of_intensity, optical_flow, pyramid
+from polaract.features.pooling import ClipSum
 from polaract.polarization.reduce import reduce
-from polaract.recognizers.taught import features
-from polaract.recognizers.taught.descriptors import HISTOGRAMS, KINDS, Describer, mirrored
-from polaract.recognizers.taught.motion import SIZE, of_intensity, optical_flow, pyramid
 from tests.teaching.footage import moving, shifted, texture
 
 
@@ -65,23 +63,15 @@ def test_a_mirror_image_has_the_mirrored_descriptors():
         assert found @ wanted[mirrored(name)] >= max(0.9, found @ wanted - 1e-6), name
 
 
-def test_a_clips_sum_is_its_definition_in_any_chunks_and_ignores_idle_time():
+@pytest.mark.parametrize("lag", [0, 2, 6])
+def test_a_clips_sum_is_its_definition_in_any_chunks_and_ignores_idle_time(lag):
     rng = np.random.default_rng(0)
-    vectors, motion = rng.normal(size=(9, 2, 3)).astype(np.float32), rng.uniform(0, 2, 9)
-    clip = features.ClipSum()
-    clip.add(np.zeros((5, 2, 3), np.float32), np.zeros(5))
-    for part in (slice(0, 4), slice(4, 9)):
-        clip.add(vectors[part], motion[part])
+    vectors, motion = rng.normal(size=(9, 2)).astype(np.float32), rng.uniform(0, 2, 9)
+    padded = np.stack([np.pad(vectors[:, 0], (5, lag)), np.pad(vectors[:, 1], (5 + lag, 0))], 1)
+    clip = ClipSum([0, lag])
+    for part in (slice(0, 3), slice(3, 4), slice(4, 11), slice(11, None)):
+        clip.add(padded[part], np.pad(motion, (5, lag))[part])
     frames = motion.sum() ** 2 / (motion**2).sum()
     ramp = [2 * (motion[:t].sum() + motion[t] / 2) / motion.sum() - 1 for t in range(9)]
     wanted = [vectors.sum(0), sum(r * v for r, v in zip(ramp, vectors, strict=True))]
     assert clip.vectors() == pytest.approx(np.array(wanted) / frames, abs=1e-5)
-
-
-def test_a_describing_process_that_dies_is_an_error_and_none_outlives_the_work():
-    frame = np.random.default_rng(0).integers(2**16, size=(4, 72, 96), dtype=np.uint16)
-    with Describers(2) as describers:
-        assert len(describers.submit(([frame], [frame, frame], False)).result()) == 2
-        with pytest.raises(PolaractError, match="ended unexpectedly"):
-            describers.submit(([], [frame[:2]], False)).result()
-    assert all(process.returncode is not None for process in describers._processes.values())

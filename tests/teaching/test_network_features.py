@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,16 @@ import polaract
 from polaract.cli.app import app
 from polaract.clips.recording import write_recording
 from polaract.errors import BundleError, SettingError
-from polaract.learning.describing import Describers
-from polaract.learning.evaluation import evaluate
-from polaract.learning.teaching import TeachOptions, ridge, teach
-from polaract.learning.teaching.footage import Encoder, FootageCache
-from polaract.learning.teaching.pretrained import Pretrained
-from polaract.learning.teaching.samples import gather
+from polaract.evaluation.scoring import evaluate
+from polaract.features.network import NetworkFeatures
+from polaract.features.pooling import Normaliser
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Session
 from polaract.recognizers.taught import explaining
-from polaract.recognizers.taught.network import Network, NetworkStream, NetworkUse
+from polaract.training.teaching.describing import feature_clips
+from polaract.training.teaching.samples import gather
+from polaract.training.teaching.teacher import TeachOptions, teach
+from polaract.training.teaching.timing import Timing
+from tests.labels.recordings import frames_of
 from tests.samples import blobs
 from tests.teaching.footage import ArrayClip, moving, recording
 
@@ -38,9 +39,11 @@ def clips(labels, count, seed=0, **look):
     ]
 
 
-def network_of(bundle, mirror=False):
-    use = NetworkUse(reach=5, polarized=True, mirror=mirror)
-    return Network(Session(bundle / "step.onnx"), use)
+def network_of(folder, mirror=False):
+    shutil.copyfile(NEW / "step.onnx", folder / "network.onnx")
+    network = NetworkFeatures(reach=5, polarized=True, mirror=mirror, length=64)
+    network.load(folder)
+    return network
 
 
 def reduced(frames):
@@ -58,21 +61,20 @@ def joined(tmp_path_factory):
     return polaract.load_model(folder / "model")
 
 
-def test_the_features_are_those_that_the_networks_output_layer_reads():
+def test_the_features_are_those_that_the_networks_output_layer_reads(tmp_path):
     frames = blobs("left", 35, 0)
-    stream = NetworkStream(network_of(NEW))
-    each = np.array([stream.update(frame)[0] for frame in reduced(frames)])[5:]
+    stream = network_of(tmp_path).raw_stream()
+    each = np.array([stream(frame)[0] for frame in reduced(frames)])[5:]
     wanted = polaract.load_model(NEW).features(frames, FPS)  # From the whole window's 3D graph.
     assert np.append(each.mean(0), each.max(0)) == pytest.approx(wanted, abs=2e-3)
 
 
-def test_a_stream_starts_from_stillness_and_mirror_makes_left_and_right_alike():
+def test_a_stream_starts_from_stillness_and_mirror_makes_left_and_right_alike(tmp_path):
     frames = blobs("left", 10, 0)
     for mirror in (False, True):
-        network, vectors = network_of(NEW, mirror), []
+        network, vectors = network_of(tmp_path, mirror), []
         for values in (frames, frames[:, [0, 3, 2, 1], :, ::-1]):
-            stream = NetworkStream(network)
-            vectors.append(network.vectors(np.array([stream.update(x) for x in reduced(values)])))
+            vectors.append(np.array(list(map(network.stream(), reduced(values)))))
         assert abs(vectors[0][0]).max() < 1e-3 < 1 < abs(vectors[0][-1]).max()
         assert np.allclose(*vectors, atol=0.05) == mirror
 
@@ -89,14 +91,15 @@ def test_new_actions_are_learnt_in_a_bundle_that_stands_alone(joined):
 
 def test_a_clip_is_served_with_the_features_that_teaching_gave_it(joined):
     [example] = clips(["up"], 1, 200)
-    model, part = load(joined.path), joined.card.parts["network.onnx"]
-    with Describers(1) as describers:
-        cache = FootageCache(FPS, describers, Pretrained("", None, model.network, part["sha256"]))
-        footage = cache.describe([example], spoil=False)
-    material = gather(footage, Encoder(model.encoder, model.network), joined.labels, [(0, 2)], [0])
-    model.method = model.method.model_copy(update={"faint": material.faint})
-    taught = material.clips.features[:, :, 0].ravel()
-    served = model.features(x.reduced(joined.card.reduction) for x in example.frames(joined.card)())
+    model = load(joined.path)
+    with ThreadPoolExecutor(1) as pool:
+        described = feature_clips([example], model.union, FPS, pool)
+    samples = gather(described, model.union, joined.labels, Timing(FPS, 1, [(0, 2)], [0]))
+    model.normalised = Normaliser(model.union.blocks, list(samples.norm_floors.values()))
+    taught = samples.clips.features[0].ravel()
+    served = model.features(
+        x.reduced(joined.card.reduction) for x in frames_of(example, joined.card)()
+    )
     assert served == pytest.approx(taught / np.linalg.norm(taught), abs=1e-3)
 
 
@@ -107,12 +110,10 @@ def test_a_swapped_network_is_refused(joined, tmp_path):
         polaract.load_model(out)
 
 
-def test_the_network_alone_finds_events_live(tmp_path, monkeypatch):
-    monkeypatch.setattr(ridge, "_NETWORK_SHARES", (1,))
+def test_it_finds_events_live():
     frames, rows = recording(["left", "right"] * 3, 1)
     marks = [(frames, label, a * 12.5 / FPS, b * 12.5 / FPS) for label, a, b in rows]
     model = polaract.teach(marks, fps=FPS, features=polaract.load_model(NEW))
-    assert "blobs alone" in model.report and not (model.path / "encoder.onnx").exists()
 
     frames, rows = recording(["right", "left"], 2)
     pipeline = polaract.Pipeline(model)
@@ -133,7 +134,7 @@ def test_the_command_gives_the_network_polarization_and_names_whom_it_has_seen(t
     result = CliRunner().invoke(app, words.split(), catch_exceptions=False)
     assert "blobs was trained on S1 and S2, so expect less" in result.stdout
     card = polaract.load_model(tmp_path / ".m").card
-    assert "stokes" in card.inputs and "s3" in card.training["subjects"]["earlier"]
+    assert "stokes" in card.inputs and "s3" in card.training.subjects["earlier"]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_a_bundle_that_cant_serve_is_refused(tmp_path, change, message):
     (network / "model.json").write_text(json.dumps(card | change))
     examples = clips(["up", "down"], 2)
     options = TeachOptions(test_subjects=["p1"], fps=FPS)
-    with pytest.raises(SettingError, match=f"features: net {message}"):
+    with pytest.raises(SettingError, match=f"net {message}"):
         teach(examples, tmp_path / "model", options, network=network)
     assert list(tmp_path.iterdir()) == [network]
 

@@ -3,23 +3,29 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from polaract.cache import cache_folder
 from polaract.cli.app import app
 from polaract.errors import BundleError, SettingError
-from polaract.learning.datasets import read_examples
-from polaract.learning.describing import Describers
-from polaract.learning.evaluation import evaluate
-from polaract.learning.teaching import TeachOptions, footage, graphs, samples, teach
-from polaract.learning.teaching.unknown import Calibration
+from polaract.evaluation.scoring import evaluate
+from polaract.features.extractor import Block, Extractor
+from polaract.features.pooling import window_weights
+from polaract.features.union import EXTRACTORS
+from polaract.labels.datasets import read_examples
+from polaract.parallel import processes
 from polaract.pipeline.classify import classify
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Session
-from polaract.recognizers.taught import explaining, features
+from polaract.recognizers.taught import explaining
+from polaract.session import Session
+from polaract.training.teaching import describing
+from polaract.training.teaching.teacher import TeachOptions, teach
+from polaract.training.unknown import ScoreCalibration
 from tests.samples import write_video
 from tests.teaching.footage import FPS, ArrayClip, clips, filmed, moving, recording
 
@@ -37,7 +43,7 @@ def reduced(model, values):
 
 
 def said(card):
-    return " ".join(card.results["report"]["sentences"])
+    return " ".join(card.results.report.sentences)
 
 
 def test_five_clips_teach_an_action(taught_bundle, taught):
@@ -45,7 +51,7 @@ def test_five_clips_teach_an_action(taught_bundle, taught):
     assert taught.card.labels == ["left", "right", "up", "none", "unknown"]
     assert {path.suffix for path in taught_bundle.iterdir()} == {".onnx", ".json"}
     assert "Of 15 held-out examples, 15 were" in said(taught.card)
-    assert not taught.card.results["report"]["doubtful"]
+    assert not taught.card.results.report.doubtful
 
 
 def test_a_cut_clip_is_judged_as_a_whole(taught):
@@ -69,18 +75,16 @@ def test_a_model_from_cut_clips_finds_events_in_a_zone(taught):
 
 
 def test_the_stream_gives_what_teaching_computed_in_chunks_and_other_processes(taught, monkeypatch):
-    monkeypatch.setattr(samples, "_CHUNK_FRAMES", 7)
     values, _ = recording(["up"], 203, pause=5)
-    monkeypatch.setattr(footage, "_RUN_FRAMES", 6)
-    with Describers(2) as describers:
+    monkeypatch.setattr(describing, "CHUNK_FRAMES", 3)
+    with processes(2) as pool:
         example = ArrayClip.of(values, FPS).example("up")
-        [clean] = footage.FootageCache(FPS, describers).describe([example], spoil=False)
-    weights = features.window_weights(taught.method.windows)
-    span = weights.shape[1]
+        [clean] = describing.feature_clips([example], taught.union, FPS, pool)
+    span = (weights := window_weights(taught.method.windows)).shape[1]
     wanted = [
-        taught.predicted(taught.window_head, features.pooled(weights, window)).scores
-        for _, vectors in samples.chunks(clean, footage.Encoder(taught.encoder), span)
-        for window in (vectors[at : at + span] for at in range(len(vectors) - span + 1))
+        taught.predicted(taught.window_head, weights @ vectors[at : at + span]).scores
+        for _, vectors in clean.chunks(taught.union, span)
+        for at in range(len(vectors) - span + 1)
     ]
     stream = taught.stream()
     for frame, scores in zip(reduced(taught, values), wanted, strict=False):
@@ -108,24 +112,17 @@ def test_the_evidence_lies_where_and_when_the_square_moves(taught_bundle, taught
         assert (6 * column + 3, 6 * row + 3) == pytest.approx(square, abs=16)
 
 
-def test_a_wrong_label_is_named_and_only_new_examples_are_described(tmp_path, monkeypatch):
+def test_a_wrong_label_is_named_and_only_new_examples_are_described(tmp_path):
     teach(known := clips(["left", "right", "up"], 5), tmp_path / "model")
-    written, write = [], footage.FootageCache._write
-    monkeypatch.setattr(
-        footage.FootageCache, "_write", lambda *given: written.append(write(*given))
-    )
+    described = set(cache_folder().glob("clips/*"))
     wrong = replace(clips(["up"], 1, 300)[0], label="left")
     shares = []
     examples = [*known, wrong]
     card = teach(examples, tmp_path / "model", progress=lambda _, share: shares.append(share))
-    [doubt] = card.results["report"]["doubtful"]
-    assert (doubt["path"], doubt["given"], doubt["suggested"]) == (
-        str(wrong.clip.path),
-        "left",
-        "up",
-    )
+    [doubt] = card.results.report.doubtful
+    assert (doubt.path, doubt.given, doubt.suggested) == (str(wrong.clip.path), "left", "up")
     assert "left was taken for up in 1 of 6" in said(card)
-    assert len(written) == 1
+    assert len(set(cache_folder().glob("clips/*")) - described) == 1
     assert shares == sorted(shares) and shares[-1] == 1
 
 
@@ -146,7 +143,7 @@ def test_polarization_is_read_where_intensity_cant_tell(tmp_path):
 
     card = teach(parts(5, 400), tmp_path / "model")
     assert {"dop", "aop"} & set(card.inputs)
-    assert card.results["validation"]["top1_of_intensity"] < 0.8
+    assert card.results.validation.top1_of_intensity < 0.8
     assert evaluate(tmp_path / "model", parts(3, 500)).summary()["top1"] == 1
 
 
@@ -218,14 +215,45 @@ def test_corrected_events_teach_beside_whole_clips(tmp_path):
     assert classified(load(tmp_path / "model"), moving("up", 208)).label == "up"
 
 
-def test_the_heads_graph_is_the_arithmetic_that_validation_used(tmp_path):
-    rng, calibration = np.random.default_rng(0), Calibration(threshold=0.2, temperature=0.3)
-    weights, rows = rng.normal(0, 0.2, (5, 2, 2, 3)), rng.normal(size=(20, 2, 2, 3))
-    graphs.write_head(tmp_path / "head.onnx", weights, calibration)
-    head = Session(tmp_path / "head.onnx")
-    found = [head.run(row.astype(np.float32))[0] for row in rows]
-    wanted = calibration.probabilities(np.tensordot(rows, weights, [(1, 2, 3), (1, 2, 3)]))
-    assert np.array(found) == pytest.approx(wanted, abs=1e-5)
+@pytest.mark.parametrize("labels", ["a b c none unknown", "a none z"])
+def test_the_heads_graph_is_the_arithmetic_that_validation_used(tmp_path, labels):
+    rng, calibration = np.random.default_rng(0), ScoreCalibration(labels.split(), 0.2, 0.3)
+    weights, rows = rng.normal(0, 0.2, (len(labels.split()), 12)), rng.normal(size=(20, 12))
+    calibration.write(tmp_path / "head.onnx", weights)
+    [found] = Session(tmp_path / "head.onnx").run(rows.astype(np.float32))
+    assert found == pytest.approx(calibration.probabilities(rows @ weights.T), abs=1e-5)
+
+
+class Stripe(Extractor):
+    """How bright the top row is. No descriptor sees that, as it doesn't move."""
+
+    name = "stripe"
+
+    @property
+    def blocks(self):
+        return [Block("stripe", 1)]
+
+    def stream(self):
+        return lambda frame: [100 * (frame[0, 0].mean() / frame[0, 1:].mean() - 1)]
+
+
+@pytest.mark.parametrize("dop", [None, 0.3])
+def test_a_new_block_is_kept_where_it_gains_and_the_card_lists_it(tmp_path, dop):
+    def striped(count, seed):
+        for label, n in product(("dark", "bright"), range(count)):
+            values = moving("right", seed + n + 50 * (label == "dark"), 8, dop=dop)
+            values[..., 0, :] = 0 if label == "dark" else 200
+            yield ArrayClip.of(values, FPS).example(label, f"s{n}")
+
+    EXTRACTORS.append(Stripe)
+    try:
+        assert "stripe" in teach(list(striped(5, 900)), tmp_path / "a").method["blocks"]
+        assert evaluate(tmp_path / "a", list(striped(3, 920))).summary()["top1"] == 1
+        assert "stripe" not in teach(clips(["left", "up"], 3), tmp_path / "b").method["blocks"]
+    finally:
+        EXTRACTORS.remove(Stripe)
+    with pytest.raises(BundleError, match="upgrade polaract"):
+        load(tmp_path / "a")
 
 
 def test_a_failure_leaves_the_earlier_bundle_as_it_was(taught_bundle, tmp_path):

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from polaract.errors import SettingError
 from polaract.recognizers.actar.encoding import MIRRORED_JOINTS
-from polaract.recognizers.actar.evidence import Method
+from polaract.recognizers.actar.evidence import ActarMethod
 
-_CODE, _STEPS, _BATCH = 14, 2500, 128
+_CODE, STEPS, _BATCH = 14, 2500, 128
 _JITTER = 0.012
 _KEPT_SHARE = 0.99
 
@@ -54,7 +54,7 @@ def read_coco_poses(path: Path) -> NDArray[Any]:
 
 
 def fit_embedding(
-    poses: NDArray[Any], method: Method, picture_side: int, seed: int
+    poses: NDArray[Any], method: ActarMethod, picture_side: int, seed: int
 ) -> PoseEmbedding:
     """From (N, 17, 2). A tenth is kept back to set the threshold."""
     torch.manual_seed(seed)
@@ -66,8 +66,8 @@ def fit_embedding(
 
     model = PoseEmbedding(encoded(spare).shape[1])
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=_STEPS)
-    for _ in range(_STEPS):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=STEPS)
+    for _ in range(STEPS):
         batch = encoded(_varied(poses[rng.integers(len(poses), size=_BATCH)], rng))
         _descend(optimizer, model(batch)[1].mean())
         schedule.step()

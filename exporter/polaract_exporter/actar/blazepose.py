@@ -15,7 +15,7 @@ _OUTPUTS = ("blazepose_landmarks", "blazepose_presence", "blazepose_mask")
 _DTYPES = {0: np.float32, 1: np.float16, 2: np.int32}
 
 
-class Converter:
+class TfliteConverter:
     """Maps keep their channels first, as ONNX wants, until they are reshaped."""
 
     def __init__(self, content: bytes) -> None:
@@ -121,7 +121,7 @@ def _window(options: Any) -> dict[str, Any]:
 
 
 def convert_blazepose(weights: Path, out: Path) -> None:
-    onnx.save(Converter(weights.read_bytes()).convert(), out)
+    onnx.save(TfliteConverter(weights.read_bytes()).convert(), out)
 
 
 def drop_mask(graph: Path, out: Path) -> None:

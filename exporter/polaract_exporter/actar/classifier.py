@@ -1,4 +1,4 @@
-"""The network that names the action: a backbone on the grid, and the heads beside it."""
+"""What ActAR's head reads: a backbone's features of the grid, the movement, and the motion."""
 
 import math
 from typing import Any
@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.kernel_approximation import Nystroem
 from torch import Tensor, nn
 from torch.nn import functional
 
-from polaract.learning.teaching.unknown import RIVALRY
 from polaract.progress import track
-from polaract_exporter.actar.heads import Head
 from polaract_exporter.pretrained import timm_model
-from polaract_exporter.stpnet.novelty import with_unknown
 
 _BATCH = 32
-_UNKNOWN_SOFTNESS = 0.02  # In ridge scores, which are near 1 for a taught example.
+_LANDMARKS, _OUTLYING = 512, 0.02
 
 
 class GridFeatures(nn.Module):
@@ -66,30 +64,45 @@ class GridFeatures(nn.Module):
         self.eval()
 
 
-class Classifier(nn.Module):
-    def __init__(self, features: GridFeatures | None, head: Head) -> None:
+class Standardised(nn.Module):
+    """Clips and scales each feature, so that two of these samples are about 1 apart."""
+
+    def __init__(self, samples: NDArray[Any]) -> None:
         super().__init__()
-        self.features = features.cpu() if features else None
-        self.weights, self.bias, self.ridge, self.floors = map(
-            _parameter, (head.weights, head.bias, head.ridge, head.floors)
-        )
-        self.low, self.high, self.scale, self.landmarks = map(_parameter, head.kernel)
+        low, high = np.quantile(samples, [_OUTLYING, 1 - _OUTLYING], axis=0)
+        x = samples.clip(low, high)
+        scale = 1 / (x.std(0) + 0.1 * np.median(x.std(0)) + 1e-3)
+        scale /= np.sqrt(2 * (x * scale).var(0).sum() + 1)
+        self.low, self.high, self.mean, self.scale = map(_parameter, (low, high, x.mean(0), scale))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.maximum(self.low).minimum(self.high) - self.mean) * self.scale
+
+
+class Likeness(Standardised):
+    """Features whose products are a Gaussian kernel, from the likeness to some of the samples.
+
+    A linear head grows surer the further a wrong pose throws a feature. Here it grows less sure.
+    """
+
+    def __init__(self, samples: NDArray[Any]) -> None:
+        super().__init__(samples)
+        points = super().forward(torch.tensor(samples)).double().numpy()
+        kernel = Nystroem(gamma=1, n_components=min(len(points), _LANDMARKS), random_state=0)
+        self.landmarks = _parameter(kernel.fit(points).components_)
+        self.whitening = _parameter(kernel.normalization_.T)
+
+    def forward(self, x: Tensor) -> Tensor:
+        offsets = super().forward(x)[:, None] - self.landmarks
+        return (-offsets.square().sum(2)).exp().double().matmul(self.whitening.double()).float()
+
+
+class SideBySide(nn.ModuleList):
+    """Takes an input for each of its parts."""
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        """Takes the grid if it has a backbone, the movement, and perhaps the motion."""
-        grid = [self.features(inputs[0])] if self.features else []
-        movement, *motion = inputs[len(grid) :]
-        point = movement.maximum(self.low).minimum(self.high) * self.scale
-        likeness = (-(point[:, None] - self.landmarks).square().sum(2)).exp()
-        scores = functional.linear(
-            torch.cat([*grid, likeness, *motion], 1), self.weights, self.bias
-        ).softmax(1)
-        if not len(self.floors):
-            return scores
-        best_two = functional.linear(motion[0], self.ridge).topk(2).values
-        lead = best_two[:, :1] - RIVALRY * best_two[:, 1:]
-        return with_unknown(scores, (self.floors - lead) / _UNKNOWN_SOFTNESS)
+        return torch.cat([part(x) for part, x in zip(self, inputs, strict=True)], 1)
 
 
 def _parameter(values: NDArray[Any]) -> nn.Parameter:
-    return nn.Parameter(torch.tensor(values).float())
+    return nn.Parameter(torch.tensor(values).float(), requires_grad=False)

@@ -3,9 +3,10 @@
 import cv2
 import numpy as np
 
+from polaract.clips.frame import Frames
 from polaract.clips.sampling import even_indices
-from polaract.pipeline.classify import Frames, one_window
-from polaract.polarization.views import Picture, titled
+from polaract.pipeline.classify import one_window
+from polaract.polarization.views import Picture, sheet, titled
 from polaract.recognizers.actar.evidence import Evidence
 from polaract.recognizers.actar.grid import draw_pose
 from polaract.recognizers.actar.people import TrackedFrame
@@ -28,10 +29,10 @@ def explain(model: ActAR, frames: Frames) -> tuple[Prediction, Picture]:
     for place in evidence.actor.places[evidence.rejected] if evidence else []:
         shown[abs(shown - place).argmin()] = place
     tiles = [_tile(window[place], place, list(picked)[place], evidence) for place in shown]
-    sheet = np.vstack([np.hstack(tiles[i : i + 3]) for i in range(0, _TILES, 3)])
+    left = sheet(tiles, 3)
 
     grid = evidence.grid if evidence else np.zeros((8, 8, 3), np.uint8)
-    panel = np.zeros((len(sheet), side := len(sheet) * 2 // 3, 3), np.uint8)
+    panel = np.zeros((len(left), side := len(left) * 2 // 3, 3), np.uint8)
     panel[-side:] = cv2.resize(grid, (side, side))
     lines = [
         f"{prediction.label} {prediction.scores[prediction.label]:.0%}",
@@ -44,7 +45,7 @@ def explain(model: ActAR, frames: Frames) -> tuple[Prediction, Picture]:
         )
     for row, line in enumerate(lines):
         titled(panel[30 * row :], line)
-    return prediction, np.hstack([sheet, panel])
+    return prediction, np.hstack([left, panel])
 
 
 def _tile(moment: TrackedFrame, place: int, index: int, evidence: Evidence | None) -> Picture:

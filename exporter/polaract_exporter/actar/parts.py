@@ -7,14 +7,14 @@ from typing import TypeAlias
 
 import onnx
 
+from polaract.cache import cached
 from polaract.errors import BundleError
 from polaract.files import checksum
-from polaract.learning.cache import cached
 from polaract.recognizers.actar.people import DETECTOR_GRAPH, FLOW_GRAPH, POSE_GRAPH
-from polaract.recognizers.session import Session
+from polaract.session import Session
 from polaract_exporter.actar.blazepose import convert_blazepose, drop_mask
 from polaract_exporter.actar.detr import convert_detr, quantize_detr
-from polaract_exporter.pretrained import BLAZEPOSE, DETR, Part
+from polaract_exporter.pretrained import BLAZEPOSE, DETR, PretrainedPart
 
 _Conversion: TypeAlias = Callable[[Path, Path], None]
 
@@ -48,7 +48,7 @@ def install_pose_models(
     return credits
 
 
-def _converted(part: Part, convert: _Conversion, trim: _Conversion | None) -> Path:
+def _converted(part: PretrainedPart, convert: _Conversion, trim: _Conversion | None) -> Path:
     key = f"onnx-{part.sha256[:24]}"
     whole = cached(key, lambda draft: convert(part.fetch(), draft / "onnx")) / "onnx"
     if not trim:

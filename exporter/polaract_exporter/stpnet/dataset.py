@@ -1,18 +1,82 @@
-"""Batches of windows for training."""
+"""Batches of windows for training. Their frames are picked as serving picks them."""
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from polaract.learning.examples import Example, Recording
+from polaract.clips.sampling import centre_indices, even_indices, picked
+from polaract.labels.examples import Example
+from polaract.training.augment import augmented, mirrored
+from polaract.training.windows import ExampleWindows, Positions, windows_of
 from polaract_exporter.recipe import StpNetRecipe
-from polaract_exporter.stpnet.augment import augmented, mirrored
-from polaract_exporter.stpnet.frame_cache import FrameCache
-from polaract_exporter.windows import WindowCutter, windows_of
+from polaract_exporter.stpnet.frame_cache import FrameClip
+
+_MOST_FIXED_WINDOWS = 8
+
+
+class _CachedFrame(NamedTuple):
+    position: int
+    time_s: float
+
+
+class WindowCutter:
+    """Which of a clip's cached frames make the windows of one example."""
+
+    def __init__(self, windows: ExampleWindows[FrameClip], recipe: StpNetRecipe) -> None:
+        self._windows, self._recipe, self._times_s = windows, recipe, windows.clip.times_s
+        self._action = windows.clip.positions(windows.example)
+        self._timed = len(windows.ends) and recipe.sampling == "sliding"
+        self._window_s = (recipe.frames - 1) / recipe.fps
+
+    def fixed(self) -> list[Positions]:
+        """The windows that the service would classify the example by; of sliding ones, a few."""
+        frames, sampling = self._recipe.frames, self._recipe.sampling
+        if self._timed:
+            return [self._ending_at(x, 1) for x in self._windows.some_ends(3, _MOST_FIXED_WINDOWS)]
+        if sampling == "even":
+            return [self._action.start + np.array(even_indices(len(self._action), frames))]
+        run = self._picked(self._action, 1)
+        if sampling == "centre" or len(run) <= frames:
+            return [run[centre_indices(len(run), frames)]]
+        count = min(len(run) // frames + 1, _MOST_FIXED_WINDOWS)
+        return [run[start:][:frames] for start in even_indices(len(run) - frames + 1, count)]
+
+    def random(self, rng: np.random.Generator) -> Positions:
+        """A short clip is either looped, as when it is posted, or placed once, as on a camera."""
+        own, action, speed = self._windows, self._action, rng.uniform(0.9, 1.1)
+        if self._timed:  # Starts and ends decide an event's times, so they get half of the turns.
+            ends = own.edges if len(own.edges) and rng.random() < 0.5 else own.ends
+            return self._ending_at(rng.choice(ends), speed)
+        start_s, end_s = self._times_s[[action.start, action.stop - 1]]
+        if (spare_s := end_s - start_s - speed * self._window_s) >= 0 or rng.random() < 0.5:
+            return self._starting_at(start_s + spare_s * rng.random(), action, speed)
+        run = self._picked(action, speed)
+        return run[(rng.integers(len(run)) + np.arange(self._recipe.frames)) % len(run)]
+
+    def _ending_at(self, end: int, speed: float) -> Positions:
+        start_s = self._times_s[end] - speed * self._window_s
+        return self._starting_at(start_s, range(self._windows.span.start, end + 1), speed)
+
+    def _starting_at(self, start_s: float, among: range, speed: float) -> Positions:
+        """Beyond `among` the picture stands still."""
+        frames, fps = self._recipe.frames, self._recipe.fps
+        first = int(np.searchsorted(self._times_s, start_s - 0.25 / fps))
+        first = min(max(first, among.start), among.stop - 1)
+        before = min(max(round((self._times_s[first] - start_s) * fps / speed), 0), frames - 1)
+        found = self._picked(range(first, among.stop), speed, frames - before)
+        return np.pad(found, (before, frames - before - len(found)), "edge")
+
+    def _picked(self, positions: range, speed: float, most: int | None = None) -> Positions:
+        frames = (_CachedFrame(at, float(self._times_s[at])) for at in positions)
+        return np.array(
+            [x.position for x in islice(picked(frames, self._recipe.fps / speed), most)]
+        )
 
 
 class WindowDataset:
@@ -22,16 +86,14 @@ class WindowDataset:
         self,
         examples: list[Example],
         labels: list[str],
-        caches: dict[Recording, FrameCache],
+        clips: list[FrameClip],
         recipe: StpNetRecipe,
-        everything: list[Example],
     ) -> None:
-        """No window reaches into an example of `everything` that isn't one of `examples`."""
-        cutters = {k: WindowCutter(x.times_s, recipe.frames, recipe.fps) for k, x in caches.items()}
-        windows = windows_of(examples, everything, cutters, recipe.sampling == "sliding")
-        self._recipe, self._windows = recipe, list(windows.values())
-        self._caches = [caches[example.recording] for example in windows]
-        self.targets = np.array([labels.index(example.label) for example in windows], int)
+        window_s = (recipe.frames - 1) / recipe.fps
+        found = list(windows_of(clips, examples, window_s, recipe.fps))
+        self._recipe, self._cutters = recipe, [WindowCutter(each, recipe) for each in found]
+        self._clips = [each.clip for each in found]
+        self.targets = np.array([labels.index(each.example.label) for each in found], int)
         counts = Counter(self.targets.tolist())
         self.class_weights = torch.tensor([1 / max(counts[k], 1) for k in range(len(labels))])
 
@@ -47,22 +109,15 @@ class WindowDataset:
         return [_tensor(self._window(i, rng)) for i in chosen], torch.tensor(self.targets[chosen])
 
     def fixed_windows(self) -> Iterator[list[Tensor]]:
-        for cache, windows in zip(self._caches, self._windows, strict=True):
-            yield [_tensor(cache.read(each)) for each in windows.fixed(self._recipe.sampling)]
+        for clip, cutter in zip(self._clips, self._cutters, strict=True):
+            yield [_tensor(clip.read(each)) for each in cutter.fixed()]
 
-    def some_windows(self, most: int, varied: bool = False) -> Iterator[tuple[Tensor, int]]:
-        """Windows with their labels' indices, in turn. Where clips are few, each gives several.
-
-        If `varied`, half of them are changed as in training.
-        """
+    def some_windows(self, most: int) -> Iterator[Tensor]:
+        """Of each label in turn. Where clips are few, each gives several."""
         rng = np.random.default_rng([self._recipe.seed, 2])
-        for turn in range(min(most, (8 if varied else 4) * len(self))):
+        for turn in range(min(most, 4 * len(self))):
             index = self._drawn(turn, balanced=True)
-            if varied and rng.random() < 0.5:
-                window = self._window(index, rng)
-            else:
-                window = self._caches[index].read(self._windows[index].random(rng))
-            yield _tensor(window), int(self.targets[index])
+            yield _tensor(self._clips[index].read(self._cutters[index].random(rng)))
 
     def _drawn(self, turn: int, balanced: bool) -> int:
         """Each pass is a shuffle. Balanced, the labels take turns, and each has its own passes."""
@@ -77,12 +132,9 @@ class WindowDataset:
         )
 
     def _window(self, index: int, rng: np.random.Generator) -> NDArray[np.float32]:
-        recipe, windows = self._recipe, self._windows[index]
-        if recipe.sampling == "sliding":
-            positions = windows.random(rng)
-        else:
-            [positions] = windows.fixed(recipe.sampling)
-        window = self._caches[index].read(positions)
+        recipe, cutter = self._recipe, self._cutters[index]
+        positions = cutter.random(rng) if recipe.sampling == "sliding" else cutter.fixed()[0]
+        window = self._clips[index].read(positions)
         if recipe.mirror and rng.random() < 0.5:
             window = mirrored(window)
         return augmented(window, rng) if recipe.augment else window

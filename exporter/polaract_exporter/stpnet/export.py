@@ -8,23 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional
 
 from polaract.errors import BundleError
-from polaract.learning.examples import Example
-from polaract.pipeline.classify import one_window
+from polaract.labels.examples import Example, SpanReader
+from polaract.parallel import usable_cores
+from polaract.pipeline.classify import frames_for, one_window
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card, read_card
-from polaract.recognizers.session import Session, usable_cores
 from polaract.recognizers.stepping import Stepper
 from polaract.recognizers.stpnet import STEP_GRAPHS, WINDOW_GRAPH
-from polaract_exporter.checkpoint import save_tensors
+from polaract.session import Session
 from polaract_exporter.onnx_export import TOLERANCE, write_onnx
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.network import Network, each_frame
-from polaract_exporter.stpnet.novelty import Novelty
 from polaract_exporter.stpnet.step import BatchStep, Memory, Step
 
 WEIGHTS = "weights.safetensors"
@@ -37,7 +36,8 @@ def export(network: Network, card: Card, examples: list[Example], bundle: Path) 
     network.eval()
     windows = list(_real_windows(card, examples))
     tensors = [torch.from_numpy(np.stack(w, axis=1, dtype=np.float32))[None] for w in windows]
-    save_tensors(network.state_dict(), bundle / WEIGHTS)
+    weights = {name: value.contiguous() for name, value in network.state_dict().items()}
+    (bundle / WEIGHTS).write_bytes(save(weights))
     write_onnx(network, {"window": tensors[0]}, ["scores"], bundle / WINDOW_GRAPH)
     whole = Session(bundle / WINDOW_GRAPH, threads=usable_cores())
     answers = {WINDOW_GRAPH: [whole.run(x.numpy())[0][0] for x in tensors]}
@@ -73,17 +73,23 @@ def write_step(step: Step, path: Path) -> None:
     write_onnx(step, inputs, ["scores", *(f"next_{name}" for name in state)], path, batched)
 
 
-def load_network(bundle: Path) -> tuple[Network, Card]:
+def stored_recipe(bundle: Path) -> StpNetRecipe:
     card = read_card(bundle)
     if card.kind != "stpnet" or not (bundle / WEIGHTS).is_file():
         raise BundleError(f"{bundle} has no {WEIGHTS} of an STP-Net that `train` made")
-    recipe = StpNetRecipe.checked(card.training["recipe"], bundle)
-    weights = load_file(bundle / WEIGHTS)
+    values = {key: x for key, x in card.training.recipe.items() if key != "keep"}
+    flow = values.pop("flow_kind", "plain" if card.format_version < 3 else None)
+    if flow == "plain" and values.get("flow_scales"):
+        raise BundleError(f"{bundle} reads the plain flow, which is served but no longer trained")
+    return StpNetRecipe.checked(values, bundle)
+
+
+def load_network(bundle: Path) -> tuple[Network, Card]:
+    """An `unknown` that 0.2.0 added by distance is left out."""
+    card, recipe, weights = read_card(bundle), stored_recipe(bundle), load_file(bundle / WEIGHTS)
     network = Network(recipe, learnt := len(weights["output.bias"]))
-    if learnt < len(card.labels):
-        network.novelty = Novelty(network.width, learnt)
-    network.load_state_dict(weights)
-    return network.eval(), card
+    network.load_state_dict({name: weights[name] for name in network.state_dict()})
+    return network.eval(), card.model_copy(update={"labels": card.labels[:learnt]})
 
 
 def _real_windows(card: Card, examples: list[Example]) -> Iterator[list[Reduced]]:
@@ -91,4 +97,9 @@ def _real_windows(card: Card, examples: list[Example]) -> Iterator[list[Reduced]
     usable = (example for example in examples if example.length_s * example.fps >= 1)
     earliest = {e.label: e for e in sorted(usable, key=lambda e: -e.start_s)}
     for example in islice(earliest.values(), _CHECKED_CLIPS):
-        yield [planes for _, planes in one_window(card, example.frames(card))]
+        yield [
+            planes
+            for _, planes in one_window(
+                card, SpanReader(frames_for(card, example.clip)).frames(example)
+            )
+        ]

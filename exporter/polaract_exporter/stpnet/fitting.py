@@ -10,20 +10,17 @@ from torch.nn import functional
 
 from polaract.errors import SettingError
 from polaract.heap import keep_freed_tensors
-from polaract.learning.calibration import fit_temperature
+from polaract.parallel import usable_cores
 from polaract.progress import console, track
-from polaract.recognizers.session import usable_cores
-from polaract.schemas import RESERVED_LABELS, UNKNOWN
+from polaract.training.unknown import fit_temperature
 from polaract_exporter.checkpoint import Checkpoint
 from polaract_exporter.recipe import StpNetRecipe
 from polaract_exporter.stpnet.dataset import WindowDataset
 from polaract_exporter.stpnet.network import Network
-from polaract_exporter.stpnet.novelty import Novelty
 
 DEFAULT_EPOCHS = 20
 LEAST_WINDOWS = 5000
 SAVE_EVERY_S = 15.0
-_NOVELTY_WINDOWS, _LIMIT_WINDOWS, _FEWEST_RIGHT = 320, 200, 8
 _GROUP_VALUES = 1_000_000
 
 
@@ -119,7 +116,17 @@ class Trainer(nn.Module):
         self._optimizer.step()
 
     def _logits(self, windows: list[Tensor]) -> Tensor:
-        return self.network.logits(_features(self.network, windows, self._mixed))
+        network, dtype = self.network, torch.bfloat16 if self._mixed else torch.float32
+        # In small groups, what the input layers work on stays in the processor's cache.
+        groups = torch.split(torch.cat(windows), max(_GROUP_VALUES // windows[0].numel(), 1))
+        seen = zip(*[network.see(group.to(self._device)) for group in groups], strict=True)
+        # With the channels last in memory.
+        joined = [
+            torch.cat([x.to(dtype).movedim(1, -1) for x in own]).movedim(-1, 1) for own in seen
+        ]
+        with torch.autocast(self._device.type, torch.bfloat16, self._mixed):
+            features = network.features(joined)
+        return network.logits(features.float())
 
     @torch.no_grad()
     def _validate(self, dataset: WindowDataset) -> None:
@@ -129,57 +136,3 @@ class Trainer(nn.Module):
         answers = torch.stack([x.softmax(1).mean(0).argmax() for x in logits])
         self.validation_top1.fill_((answers == targets).float().mean())
         self.temperature.fill_(fit_temperature([x.numpy() for x in logits], dataset.targets))
-
-
-@torch.no_grad()
-def add_unknown(
-    network: Network, labels: list[str], training: WindowDataset, validation: WindowDataset
-) -> list[str]:
-    """Gives the labels, with `unknown` if the recipe's `keep` asks for it and validation allows.
-
-    A network that has learnt `unknown` from examples is left as it is.
-    """
-    network.novelty = None
-    if (keep := network.recipe.keep) is None or UNKNOWN in labels:
-        return labels
-    actions = [k for k, label in enumerate(labels) if label not in RESERVED_LABELS]
-    actions = [k for k in actions if k in training.targets]
-    if len(validation):
-        features, targets = _some_features(network, validation, _LIMIT_WINDOWS)
-        right = network.logits(features).argmax(1) == targets
-        right &= torch.isin(targets, torch.tensor(actions))
-        if right.sum() >= _FEWEST_RIGHT:
-            network.novelty = Novelty(network.width, len(labels))
-            network.novelty.fit(*_some_features(network, training, _NOVELTY_WINDOWS))
-            network.novelty.limit(features[right], targets[right], actions, keep)
-            return [*labels, UNKNOWN]
-    console.print("Too few validation examples were right for the model to tell what is unknown")
-    return labels
-
-
-def _some_features(network: Network, dataset: WindowDataset, most: int) -> tuple[Tensor, Tensor]:
-    windows = track(dataset.some_windows(most, varied=True), "Learning what is unknown")
-    features, targets = zip(*((_features(network, [x]), k) for x, k in windows), strict=True)
-    return torch.cat(features), torch.tensor(targets)
-
-
-def _features(network: Network, windows: list[Tensor], mixed: bool = False) -> Tensor:
-    """As `Network.features`, by the quickest way for its device. `mixed` allows bfloat16."""
-    device, dtype = network.temperature.device, torch.bfloat16 if mixed else torch.float32
-    time_first = network.recipe.streams and device.type == "cpu" and not mixed
-    # In small groups, what the input layers work on stays in the processor's cache.
-    groups = torch.split(torch.cat(windows), max(_GROUP_VALUES // windows[0].numel(), 1))
-    seen = zip(*[network.see(group.to(device)) for group in groups], strict=True)
-    with torch.autocast(device.type, torch.bfloat16, mixed):
-        features = [
-            branch.time_first(_joined([x.transpose(0, 2) for x in clips], axis=2))
-            if time_first
-            else branch(_joined([x.to(dtype) for x in clips], axis=0))
-            for branch, clips in zip(network.branches, seen, strict=True)
-        ]
-    return torch.cat(features, 1).float()
-
-
-def _joined(clips: list[Tensor], axis: int) -> Tensor:
-    """Along the axis 0 or 2, with the channels last in memory."""
-    return torch.cat([x.movedim(1, -1) for x in clips], max(axis - 1, 0)).movedim(-1, 1)

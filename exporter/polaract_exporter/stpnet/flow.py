@@ -23,42 +23,25 @@ _FAINT_TEXTURE_GAIN = 100  # Lessens the damping, so that a plain wall votes too
 _POLARIZATION_GAIN = 5
 
 
-class Motion(Appearance):
-    """Each channel adds to one flow at each scale, so a thing that shows in any is seen to move."""
+class FlowInput(Appearance):
+    """Each channel adds to one flow at each scale, so a thing that shows in any is seen to move.
+
+    It is at half the resolution, without the camera's own motion, and 0 where only noise changed.
+    Of polarized light it also gives the degree of polarization of what moves.
+    """
 
     weights: Tensor
 
     def __init__(self, names: Sequence[str], scales: Sequence[int]) -> None:
         super().__init__(names)
-        self.scales = scales
-        self.channels = 2 * len(scales)
+        self.scales, self._stokes = scales, names[0] != "intensity"
+        self.channels = 2 * len(scales) + self._stokes
         weights = torch.tensor([weight for name in names for weight in _WEIGHTS[name]])
         self.register_buffer("weights", weights.view(-1, 1, 1), persistent=False)
 
     def forward(self, planes: Tensor) -> Tensor:
         """One frame, ready for `flow`. The root makes shot noise the same at every brightness."""
         return _blurred(super().forward(planes.clamp(min=0).sqrt()) * self.weights)
-
-    def flow(self, before: Tensor, after: Tensor) -> Tensor:
-        """(N, 2 a scale, H, W) within -2 to 2: motion to the right, then down."""
-        flows = []
-        for products in _products(before, after, self.scales):
-            xx, yy, xy, xt, yt, _ = torch.split(_window_means(products, 5), 1, dim=1)
-            flow = torch.tanh(torch.cat(_solved(xx, yy, xy, xt, yt), 1) / 2)
-            flows.append(_resized(flow - flow.mean((2, 3), keepdim=True), after))
-        return torch.cat(flows, 1)
-
-
-class SteadyMotion(Motion):
-    """At half the resolution, without the camera's own motion, and 0 where only noise changed.
-
-    Of polarized light it also gives the degree of polarization of what moves.
-    """
-
-    def __init__(self, names: Sequence[str], scales: Sequence[int]) -> None:
-        super().__init__(names, scales)
-        self._stokes = names[0] != "intensity"
-        self.channels += self._stokes
 
     def flow(self, before: Tensor, after: Tensor) -> Tensor:
         """(N, channels, H / 2, W / 2): each scale's motion to the right, and then down."""
@@ -88,12 +71,8 @@ class SteadyMotion(Motion):
         return torch.tanh(2 * _POLARIZATION_GAIN * (s1 * s1 + s2 * s2).sqrt() / (s0 + 0.1))
 
 
-FLOWS = {"plain": Motion, "steady": SteadyMotion}
-
-
 def _products(before: Tensor, after: Tensor, scales: Sequence[int]) -> Iterator[Tensor]:
     """For each scale, (N, 6, H, W): xx, yy, xy, xt, yt and tt, of the picture's derivatives."""
-    channels = int(after.shape[1])
     mean, change = (before + after) * 0.25, after - before  # Halved, for central differences.
     for finer, scale in pairwise([1, *scales]):
         if scale > finer:
@@ -102,16 +81,16 @@ def _products(before: Tensor, after: Tensor, scales: Sequence[int]) -> Iterator[
         x = padded[:, :, 1:-1, 2:] - padded[:, :, 1:-1, :-2]
         y = padded[:, :, 2:, 1:-1] - padded[:, :, :-2, 1:-1]
         pairs = (x, x), (y, y), (x, y), (x, change), (y, change), (change, change)
-        yield _summed(torch.cat([a * b for a, b in pairs], 1), channels)
+        yield torch.cat([_summed(a * b) for a, b in pairs], 1)
 
 
-def _summed(maps: Tensor, count: int) -> Tensor:
-    """Adds each `count` channels up. ONNX Runtime multiplies matrices far faster than it sums."""
-    if count == 1:
-        return maps
+def _summed(maps: Tensor) -> Tensor:
+    """Adds the channels up. ONNX Runtime multiplies matrices far faster than it sums."""
     channels, height, width = (int(side) for side in maps.shape[1:])
-    ones = torch.eye(channels // count, device=maps.device).repeat_interleave(count, 1)
-    return (ones @ maps.reshape(-1, channels, height * width)).reshape(-1, len(ones), height, width)
+    if channels == 1:
+        return maps
+    ones = torch.ones(1, channels, device=maps.device)
+    return (ones @ maps.reshape(-1, channels, height * width)).reshape(-1, 1, height, width)
 
 
 def _solved(xx: Tensor, yy: Tensor, xy: Tensor, xt: Tensor, yt: Tensor) -> tuple[Tensor, Tensor]:

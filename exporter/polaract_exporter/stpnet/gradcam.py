@@ -9,18 +9,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from polaract.clips.frame import Frames
 from polaract.clips.sampling import even_indices
 from polaract.errors import SettingError
-from polaract.pipeline.classify import Frames, one_window
+from polaract.pipeline.classify import one_window
 from polaract.polarization.reduce import Reduced
-from polaract.polarization.views import Picture, View, render, titled
+from polaract.polarization.views import Picture, View, render, sheet, titled, with_heat
 from polaract.recognizers.actar.masking import PersonMask
 from polaract.recognizers.bundle import Card
 from polaract_exporter.stpnet.network import Network
 
 
 @dataclass(frozen=True)
-class Explanation:
+class GradCam:
     label: str
     score: float
     indices: list[int]  # The window's frames, by their numbers in the clip.
@@ -34,15 +35,12 @@ class Explanation:
         shown[abs(shown - hottest).argmin()] = hottest
         pictures = [self._tile(position) for position in shown]
         titled(pictures[0], f"frame {self.indices[shown[0]]}: {self.label} {self.score:.0%}")
-        return np.vstack([np.hstack(pictures[i : i + columns]) for i in range(0, tiles, columns)])
+        return sheet(pictures, columns)
 
     def _tile(self, position: int, width: int = 320) -> Picture:
-        heat = self.heat[position]
-        colours = cv2.applyColorMap((heat * 255).astype(np.uint8), cv2.COLORMAP_TURBO)
-        opacity = 0.7 * heat[..., None] ** 0.7
-        mixed = render(self.frames[position], View.INTENSITY) * (1 - opacity) + colours * opacity
-        size = (width, round(width * heat.shape[0] / heat.shape[1]))
-        return titled(cv2.resize(mixed.astype(np.uint8), size), f"frame {self.indices[position]}")
+        size = (width, round(width * self.heat.shape[1] / self.heat.shape[2]))
+        picture = cv2.resize(render(self.frames[position], View.INTENSITY), size)
+        return titled(with_heat(picture, self.heat[position]), f"frame {self.indices[position]}")
 
 
 def explain(
@@ -52,11 +50,10 @@ def explain(
     label: str | None = None,
     layer: int | None = None,
     mask: PersonMask | None = None,
-) -> Explanation:
-    """On the clip's central window. `layer` counts from 1. For `unknown`, the nearest label."""
-    learnt = card.labels[: network.output.out_features]
-    if label is not None and label not in learnt:
-        raise SettingError(f"--label {label}: the model has learnt {', '.join(learnt)}")
+) -> GradCam:
+    """On the clip's central window. `layer` counts from 1."""
+    if label is not None and label not in card.labels:
+        raise SettingError(f"--label {label}: the model has learnt {', '.join(card.labels)}")
     depth = len(network.branches[0].blocks)
     if layer is not None and not 1 <= layer <= depth:
         raise SettingError(f"--layer {layer}: the model's layers are 1 to {depth}")
@@ -82,7 +79,7 @@ def explain(
     score = float(network.scores(features).detach()[0, target])
     indices, planes = map(list, zip(*picked, strict=True))
     scaled = (heat / heat.max().clamp(min=1e-20)).numpy()
-    return Explanation(card.labels[target], score, indices, planes, scaled)
+    return GradCam(card.labels[target], score, indices, planes, scaled)
 
 
 def _weighted(maps: Tensor, gradients: Tensor) -> Tensor:

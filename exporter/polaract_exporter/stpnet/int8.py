@@ -12,6 +12,7 @@ from polaract_exporter.stpnet.step import Layers, Memory, StepBlock
 
 # With all 8 bits, processors without VNNI overflow in sums of pairs, and give other scores.
 _LARGEST_WEIGHT = 63
+_USUAL_PEAK = 0.75
 
 
 class Grid(NamedTuple):
@@ -28,18 +29,21 @@ class Grid(NamedTuple):
 
 @torch.no_grad()
 def calibrate(network: Network, windows: Iterable[Tensor]) -> dict[Branch, list[Grid]]:
-    """A grid for each branch's input and for each block's output, from shrunk windows."""
+    """A grid for each branch's input and for each block's output, from shrunk windows.
+
+    It spans what most windows reach. The rare peak beyond would make all other values coarse.
+    """
     spans: dict[Branch, list[list[tuple[float, float]]]] = {b: [] for b in network.branches}
     for window in windows:
         for branch, x in zip(network.branches, network.see(window), strict=True):
             maps = [x]
             for block in branch.blocks:
                 maps.append(block(maps[-1]))
-            spans[branch].append([(float(m.min()), float(m.max())) for m in maps])
+            spans[branch].append([(-float(m.min()), float(m.max())) for m in maps])
     return {
         branch: [
-            Grid.spanning(min(float(span[:, 0].min()), 0), max(float(span[:, 1].max()), 0))
-            for span in torch.tensor(seen).unbind(1)
+            Grid.spanning(-float(below), float(above))
+            for below, above in torch.tensor(seen).clamp(min=0).quantile(_USUAL_PEAK, 0)
         ]
         for branch, seen in spans.items()
     }

@@ -7,10 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polaract_exporter.recipe import Layer, StpNetRecipe
-from polaract_exporter.stpnet import winograd
-from polaract_exporter.stpnet.flow import FLOWS, Motion
+from polaract_exporter.stpnet.flow import FlowInput
 from polaract_exporter.stpnet.inputs import Appearance, shrunk
-from polaract_exporter.stpnet.novelty import Novelty
 
 
 def each_frame(clips: Tensor) -> Tensor:
@@ -27,7 +25,7 @@ def fitting(pool: Sequence[int], x: Tensor) -> list[int]:
     return [min(size, int(side)) for size, side in zip(pool, x.shape[2:], strict=True)]
 
 
-class Block(nn.Module):
+class ConvBlock(nn.Module):
     """One that streams neither pads, strides nor pools in time: a frame's output never changes."""
 
     def __init__(self, channels: int, layer: Layer, recipe: StpNetRecipe) -> None:
@@ -48,16 +46,7 @@ class Block(nn.Module):
         self.dropout = recipe.dropout if layer.pool * layer.stride > 1 and in_time else 0
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._finish(self.conv(x))
-
-    def time_first(self, x: Tensor) -> Tensor:
-        """The same for (T, C, B, H, W), in a block that streams. It is faster on a CPU."""
-        if self.conv.kernel_size[0] == winograd.TAPS:
-            return self._finish(winograd.convolve(self.conv, x))
-        return self._finish(self.conv(x.transpose(0, 2)).transpose(0, 2))
-
-    def _finish(self, x: Tensor) -> Tensor:
-        x = self.activate(self.norm(x))
+        x = self.activate(self.norm(self.conv(x)))
         if self.pool[1] > 1:
             x = functional.max_pool3d(x, fitting(self.pool, x), ceil_mode=True)
         return functional.dropout(x, self.dropout, self.training)
@@ -86,11 +75,11 @@ class Branch(nn.Module):
     def __init__(self, names: list[str], recipe: StpNetRecipe, pretrained: bool) -> None:
         super().__init__()
         scales = recipe.flow_scales
-        self.input = FLOWS[recipe.flow_kind](names, scales) if scales else Appearance(names)
+        self.input = FlowInput(names, scales) if scales else Appearance(names)
         self.blocks = nn.Sequential()
         self.channels = self.input.channels
         for layer in recipe.layers:
-            self.blocks.append(Block(self.channels, layer, recipe))
+            self.blocks.append(ConvBlock(self.channels, layer, recipe))
             self.channels = layer.filters
         if recipe.backbone:
             backbone = FrozenBackbone(recipe.backbone, pretrained)
@@ -102,7 +91,7 @@ class Branch(nn.Module):
     def see(self, frames: Tensor, length: int) -> Tensor:
         """From shrunk frames, (B * T, 4, H, W), to what the first layer reads."""
         seen = self.input(frames)
-        if not isinstance(self.input, Motion):
+        if not isinstance(self.input, FlowInput):
             return as_clips(seen, length)
         clips = seen.reshape(-1, length, *seen.shape[1:])
         flow = self.input.flow(clips[:, :-1].flatten(0, 1), clips[:, 1:].flatten(0, 1))
@@ -110,13 +99,6 @@ class Branch(nn.Module):
 
     def forward(self, seen: Tensor) -> Tensor:
         return self.pool(self.blocks(seen))
-
-    def time_first(self, seen: Tensor) -> Tensor:
-        """As `forward`, from (T, C, B, H, W)."""
-        for block in self.blocks:
-            assert isinstance(block, Block)
-            seen = block.time_first(seen)
-        return self.pool(seen.transpose(0, 2))
 
     def pool(self, maps: Tensor) -> Tensor:
         return self.pool_time(as_clips(self.pool_space(each_frame(maps)), maps.shape[2]))
@@ -143,7 +125,6 @@ class Network(nn.Module):
         self.branches = [Branch(list(names), recipe, pretrained) for names in recipe.inputs]
         self.parallel = nn.ModuleList(self.branches)
         width = sum(branch.channels * (1 + branch.by_max) for branch in self.branches)
-        self.width = width
         self.dense = nn.Sequential()
         for units in recipe.dense:
             self.dense.extend([nn.Linear(width, units), nn.ReLU()])
@@ -151,7 +132,6 @@ class Network(nn.Module):
         self.dense.append(nn.Dropout(recipe.dropout))
         self.output = nn.Linear(width, labels)
         self.register_buffer("temperature", torch.ones(()))
-        self.novelty: Novelty | None = None
 
     def forward(self, window: Tensor) -> Tensor:
         """Probabilities, from (B, 4, T, H, W) planes of any scale."""
@@ -171,6 +151,4 @@ class Network(nn.Module):
         return logits / self.temperature
 
     def scores(self, features: Tensor) -> Tensor:
-        """The labels' probabilities and then, with `novelty`, that of `unknown`."""
-        scores = self.logits(features).softmax(1)
-        return self.novelty(features, scores) if self.novelty else scores
+        return self.logits(features).softmax(1)

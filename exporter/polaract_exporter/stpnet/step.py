@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from polaract_exporter.stpnet.flow import Motion
+from polaract_exporter.stpnet.flow import FlowInput
 from polaract_exporter.stpnet.inputs import shrunk
-from polaract_exporter.stpnet.network import Block, Branch, Network, fitting
+from polaract_exporter.stpnet.network import Branch, ConvBlock, Network, fitting
 
 
 class Memory:
@@ -43,7 +43,7 @@ class Memory:
 
 
 class StepBlock(nn.Module):
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: ConvBlock) -> None:
         super().__init__()
         assert isinstance(block.norm, nn.BatchNorm3d)
         fused = fuse_conv_bn_eval(block.conv, block.norm)
@@ -70,7 +70,7 @@ class Layers(nn.Module):
 
     def __init__(self, branch: Branch, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self.blocks = [StepBlock(block) for block in branch.blocks if isinstance(block, Block)]
+        self.blocks = [StepBlock(block) for block in branch.blocks if isinstance(block, ConvBlock)]
         self.registered = nn.ModuleList(self.blocks).to(dtype)
         self.dtype = dtype
 
@@ -99,7 +99,7 @@ class Step(nn.Module):
         planes = shrunk(frame, 1 if recipe.service_shrinks else recipe.shrink)
         for branch, layers in zip(self.network.branches, self.layers, strict=True):
             x = branch.input(planes)
-            if isinstance(branch.input, Motion):
+            if isinstance(branch.input, FlowInput):
                 x = branch.input.flow(memory.last(2, x)[:, : int(x.shape[1])], x)
             features = branch.pool_space(layers(x, memory))
             history = memory.last(recipe.frames - recipe.reach, features[:, None])

@@ -14,14 +14,15 @@ from fastapi import Path as PathParameter
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from polaract.answers import Mark
 from polaract.api.metrics import Metrics
 from polaract.api.playback import FindClip, add_playback_routes
 from polaract.api.recordings import Format, Label, download, layout_of
 from polaract.clips.preview import webm
 from polaract.clips.reader import Clip
 from polaract.clips.recording import event_start_s
-from polaract.learning.marks import Mark, Notes
-from polaract.learning.spans import FrameTimes
+from polaract.labels.marks import Notes
+from polaract.labels.spans import FrameTimes
 from polaract.polarization.layouts import Layout
 from polaract.polarization.views import View
 from polaract.runtime.service import Service

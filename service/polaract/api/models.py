@@ -12,27 +12,26 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 
+from polaract.answers import ServedModel
 from polaract.api.metrics import Metrics
 from polaract.api.problems import named
 from polaract.api.uploads import CLIP_BODY, QueryOptions, Spool
-from polaract.clips.frame import Frame
+from polaract.clips.frame import Frame, Frames
 from polaract.clips.reader import Clip
-from polaract.pipeline.classify import Frames, classify, frames_for
+from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.boxes import parse_zones
 from polaract.recognizers.bundle import Card
 from polaract.runtime.service import Service
 from polaract.schemas import Classification
 
 
-class Model(Card):
-    name: str
-    device: str
-    precision: str = Field(description="Of the convolutions: int8, float16 or float32")
+class LoadedModel(Card, ServedModel):  # type: ignore[misc]
+    pass
 
 
 class Models(BaseModel):
     folder: str = Field(description="Where a new bundle is picked up")
-    models: list[Model]
+    models: list[LoadedModel]
     problems: dict[str, str] = Field(description="Why a bundle, or its new version, is not loaded")
 
 
@@ -64,7 +63,7 @@ def model_routes(service: Service, metrics: Metrics, spool: Spool) -> APIRouter:
         """The loaded bundles, each with the device that it really runs on."""
         loaded = service.registry.live_models().items()
         models = [
-            Model(name=name, device=m.device, precision=m.precision, **dict(m.card))
+            LoadedModel(name=name, device=m.device, precision=m.precision, **dict(m.card))
             for name, m in loaded
         ]
         return Models(

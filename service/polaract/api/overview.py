@@ -6,10 +6,11 @@ from functools import lru_cache
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from polaract.answers import TakeReport, TeachingJob
 from polaract.errors import StorageError
 from polaract.runtime.service import Service
-from polaract.runtime.takes import TakeReport, Takes
-from polaract.runtime.teaching import Job, Teacher
+from polaract.runtime.takes import Takes
+from polaract.runtime.teaching import Teacher
 from polaract.schemas import CameraReport, EventMessage
 from polaract.storage.events import EventFilter
 
@@ -28,7 +29,7 @@ class Overview(BaseModel):
     models: list[ModelSummary]
     problems: list[str] = Field(description="Bundles that aren't loaded, and other troubles")
     takes: list[TakeReport]
-    teaching: Job | None
+    teaching: TeachingJob | None
     keeps_clips: bool
     has_token: bool
 

@@ -1,14 +1,14 @@
 """Errors as RFC 9457 problem details."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -36,6 +36,7 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    needs: list[str] = Field(default=[], description="The options that would mend it")
 
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
@@ -46,9 +47,13 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, needs: Sequence[str] = ()
+) -> JSONResponse:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, needs=[*needs])
+    return JSONResponse(
+        body.model_dump(exclude=set() if needs else {"needs"}), status, headers, MEDIA_TYPE
+    )
 
 
 def not_among(things: Iterable[str], name: str, kind: str) -> str:
@@ -80,7 +85,7 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
         case LimitError():
             return problem(413, str(error))
         case UnknownFormatError():
-            return problem(415, str(error))
+            return problem(415, str(error), needs=error.needs)
         case BusyError() | ConflictError():
             return problem(409, str(error))
         case CameraError():
@@ -93,7 +98,7 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
             log.error("%s", error, exc_info=error)
             return problem(500, str(error))
         case PolaractError():
-            return problem(422, str(error))
+            return problem(422, str(error), needs=error.needs)
         case ClientDisconnect():
             return problem(400, "the client went away")
     return problem(500, "something unforeseen happened; the service's log has more")

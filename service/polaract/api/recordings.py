@@ -1,7 +1,6 @@
 """Routes for the recordings that teach: listing, uploading, marking, relabelling and deleting."""
 
 import asyncio
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,18 +14,19 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from polaract.answers import Mark, RecordingReport, Unmarked
 from polaract.api.playback import FindClip, add_playback_routes
 from polaract.api.uploads import CLIP_BODY, QueryOptions, Spool
 from polaract.clips import formats
 from polaract.clips.limits import Limits
 from polaract.clips.names import folder_of_label
 from polaract.clips.options import ClipOptions
-from polaract.clips.reader import OPTIONS, Clip
+from polaract.clips.reader import Clip
 from polaract.errors import ClipError, ConflictError, SettingError
-from polaract.learning.datasets import data_rows, find_manifest
-from polaract.learning.manifest import folded
-from polaract.learning.marks import Mark, Notes, Unmarked
-from polaract.learning.spans import IGNORE
+from polaract.labels.datasets import data_rows, find_manifest
+from polaract.labels.manifest import folded
+from polaract.labels.marks import Notes
+from polaract.labels.spans import IGNORE
 from polaract.polarization.layouts import Layout
 from polaract.runtime.service import Service
 from polaract.spreadsheet import BOM, csv_lines
@@ -62,48 +62,16 @@ class Change(BaseModel):
     revision: str | None = Field(default=None, description="As it was read. A stale one gives 409")
 
 
-class Recording(BaseModel):
-    id: str = Field(description="It changes with the path")
-    revision: str = Field(description="It changes with the label, the marks and the options")
-    label: str | None = Field(description="Null for a take or an upload")
-    path: str = Field(description="Within the recordings' folder")
-    marks: list[Mark] = Field(description="If there are any, only they count, and not the label")
-    unmarked: Unmarked = Field(description="What the time outside the marks counts as")
-    source: str | None = Field(description="The camera, or the uploaded file's name")
-    made: datetime | None
-    seconds: float | None = Field(description="In a listing, only where it has been measured")
-    warning: str | None
-
-    @classmethod
-    def of(cls, stored: StoredRecording) -> "Recording":
-        notes, made = stored.notes, None
-        with suppress(OSError):  # Such as a link that leads nowhere.
-            made = datetime.fromtimestamp(stored.path.stat().st_mtime, UTC)
-        return cls(
-            id=stored.id,
-            revision=stored.revision,
-            label=stored.label and _printable(stored.label),
-            path=_printable(stored.name),
-            marks=notes.marks,
-            unmarked=notes.unmarked,
-            source=notes.source,
-            made=made,
-            seconds=notes.seconds,
-            warning=stored.problem or notes.warning,
-        )
-
-
-class OpenedRecording(Recording):
+class OpenedRecording(RecordingReport):
     options: ClipOptions
     layout: Layout | None = None
-    problem: str | None = Field(default=None, description="Why it can't be read, and what to give")
 
 
 class Recordings(BaseModel):
     folder: str = Field(description="What to give `polaract teach` as --data")
     labels: dict[str, int] = Field(description="How many examples each has: clips, and marks")
     manifest: str | None = Field(description="Yours, which decides on the clips without marks")
-    recordings: list[Recording]
+    recordings: list[RecordingReport]
 
 
 def recording_routes(service: Service, spool: Spool) -> APIRouter:
@@ -126,7 +94,7 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
             folder=str(store.folder.resolve()),
             labels=_counted(_printable(x) for each in listing for x in each.example_labels),
             manifest=manifest.name if manifest else None,
-            recordings=list(map(Recording.of, listing)),
+            recordings=list(map(report_of, listing)),
         )
 
     @router.post("", status_code=201, openapi_extra=CLIP_BODY)
@@ -175,13 +143,31 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
     return router
 
 
+def report_of(stored: StoredRecording) -> RecordingReport:
+    notes, made = stored.notes, None
+    with suppress(OSError):  # Such as a link that leads nowhere.
+        made = datetime.fromtimestamp(stored.path.stat().st_mtime, UTC)
+    return RecordingReport(
+        **notes.model_dump(include={"marks", "unmarked", "source", "seconds"}),
+        id=stored.id,
+        revision=stored.revision,
+        label=stored.label and _printable(stored.label),
+        path=_printable(stored.name),
+        made=made,
+        warning=stored.problem or notes.warning,
+    )
+
+
 def opened(stored: StoredRecording) -> OpenedRecording:
-    shown = OpenedRecording(**dict(Recording.of(stored)), options=stored.notes.options)
+    shown = OpenedRecording(**dict(report_of(stored)), options=stored.notes.options)
     try:
         shown.layout = layout_of(stored.clip, polarized=stored.label is None)
         shown.seconds = length_s(stored)
     except ClipError as error:
-        shown.problem = _printable(str(error).removeprefix(f"{stored.clip.name}: "))
+        shown.problem, shown.needs = (
+            _printable(str(error).removeprefix(f"{stored.clip.name}: ")),
+            error.needs,
+        )
     return shown
 
 
@@ -218,13 +204,11 @@ def layout_of(clip: Clip, polarized: bool = False) -> Layout:
 
 
 def _check_readable_with_options(clip: Clip) -> None:
-    """Raises unless the clip can be read, or its error asks for an option by name."""
+    """Raises unless the clip can be read, or only lacks an option."""
     try:
         layout_of(clip, polarized=True)
     except ClipError as error:
-        if not set(OPTIONS).intersection(
-            re.findall(r"\w+", str(error).removeprefix(clip.name or ""))
-        ):
+        if not error.needs:
             raise
 
 

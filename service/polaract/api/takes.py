@@ -7,16 +7,17 @@ from concurrent.futures import wait
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
+from polaract.answers import RecordingReport, TakeReport
 from polaract.api.cameras import take_snapshot
 from polaract.api.problems import named
-from polaract.api.recordings import Label, OpenedRecording, opened
-from polaract.capture.protocol import Record, TakeSnapshot
+from polaract.api.recordings import Label, OpenedRecording, opened, report_of
+from polaract.capture.protocol import RecordOrder, TakeSnapshot
 from polaract.capture.recorder import RecordingSummary
 from polaract.errors import CameraError, PolaractError, StorageError
 from polaract.runtime.camera import Camera
 from polaract.runtime.plans import NO_MODEL_FPS
 from polaract.runtime.service import Service
-from polaract.runtime.takes import Take, TakeReport, Takes, source_name
+from polaract.runtime.takes import Take, Takes, source_name
 from polaract.settings import Positive, WxH
 
 MAX_SECONDS = 600
@@ -36,10 +37,7 @@ class ClipRequest(TakeRequest):
     seconds: Positive = Field(le=MAX_SECONDS, description="For longer, start a take")
 
 
-class NewRecording(BaseModel):
-    id: str
-    label: str
-    path: str = Field(description="Within the recordings' folder")
+class NewRecording(RecordingReport):
     frames: int
     seconds: float = Field(description="Less than was asked for, if the frames stopped")
     dropped: int = Field(description="Frames that the disk or the processor was too slow for")
@@ -47,7 +45,7 @@ class NewRecording(BaseModel):
     height: int
 
 
-class Action(BaseModel):
+class MarkRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     label: Label | None = Field(description="What happens from now on, or null for nothing")
@@ -67,7 +65,7 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
 
     async def planned(
         camera: Camera, order: TakeRequest, label: str | None, seconds: float
-    ) -> Record:
+    ) -> RecordOrder:
         box = named(camera.config.zones, order.zone, "zone").box if order.zone else None
         size, fps = order.size or camera.config.recording.size, _rate(camera, order)
         _, height, width = (await take_snapshot(camera, TakeSnapshot(size, box))).planes.shape
@@ -75,7 +73,7 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
         wanted_bytes = (10 if math.isinf(seconds) else seconds) * fps * 4 * width * height * 2
         await asyncio.to_thread(service.data.make_room, wanted_bytes)
         path = await asyncio.to_thread(store.new_path, label, source_name(camera.id, order.zone))
-        return Record(path, seconds, fps, size, box)
+        return RecordOrder(path, seconds, fps, size, box)
 
     @router.post("/cameras/{id}/recordings", status_code=201)
     async def record(id: str, order: ClipRequest) -> NewRecording:
@@ -88,8 +86,7 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
             store.discard(request.path)
             raise
         camera.health.report.frames_unrecorded += summary.dropped
-        stored = store.at(request.path)
-        return NewRecording(id=stored.id, label=order.label, path=stored.name, **vars(summary))
+        return NewRecording(**dict(report_of(store.at(request.path))) | vars(summary))
 
     @router.post("/cameras/{id}/takes", status_code=201)
     async def start_take(id: str, order: TakeRequest | None = None) -> TakeReport:
@@ -104,7 +101,7 @@ def take_routes(service: Service, takes: Takes) -> APIRouter:
         return TakeReports(takes=takes.reports())
 
     @router.post("/takes/{id}/marks")
-    def mark(id: str, action: Action) -> TakeReport:
+    def mark(id: str, action: MarkRequest) -> TakeReport:
         """End the open mark, and start one if a label is given. Both fall on the newest frame."""
         (take := running(id)).mark(action.label)
         return take.report()

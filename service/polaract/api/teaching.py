@@ -1,20 +1,21 @@
 """Routes that teach a model from the recordings, report on it, and bring back its versions."""
 
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException
 from fastapi import Path as PathParameter
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from polaract.answers import DoubtfulExample, ModelVersion, TeachingJob, TeachingReport
 from polaract.api.problems import named, not_among
 from polaract.errors import SettingError
 from polaract.files import remove
-from polaract.learning.datasets import find_manifest
+from polaract.labels.datasets import find_manifest
+from polaract.recognizers.history import Findings
 from polaract.recognizers.versions import Version, previous, versions_of
 from polaract.runtime.service import Service
-from polaract.runtime.teaching import Job, Teacher
+from polaract.runtime.teaching import Teacher
 from polaract.schemas import RESERVED_LABELS
 
 
@@ -40,53 +41,24 @@ class TeachRequest(BaseModel):
 
 
 class Teaching(BaseModel):
-    job: Job | None = Field(description="The one that is running, or else the last")
-
-
-class Doubt(BaseModel):
-    """An example that looks mislabelled."""
-
-    recording: str | None = Field(description="Its id, unless it has been moved or deleted")
-    start_s: float
-    end_s: float
-    given: str
-    suggested: str
-    score: float
-
-
-class Report(BaseModel):
-    sentences: list[str]
-    examples: dict[str, int] = Field(description="How many of each label it was taught")
-    options: dict[str, Any] = Field(description="With which it was taught")
-    doubtful: list[Doubt]
-    has_previous: bool = Field(description="Whether the model before it can be brought back")
-
-
-class VersionReport(BaseModel):
-    id: str
-    date: datetime = Field(description="When it was made")
-    live: bool
-    kind: str
-    labels: list[str]
-    examples: dict[str, int] = Field(description="How many of each label it was taught")
-    scores: dict[str, Any] = Field(description="Its card's `validation` and `test` results")
-
-    @classmethod
-    def of(cls, version: Version) -> "VersionReport":
-        card = version.card
-        return cls(
-            id=version.id,
-            date=version.made,
-            live=version.live,
-            kind=card.kind,
-            labels=card.labels,
-            examples=card.training.get("examples", {}),
-            scores={key: x for key, x in card.results.items() if key in ("validation", "test")},
-        )
+    job: TeachingJob | None = Field(description="The one that is running, or else the last")
 
 
 class Versions(BaseModel):
-    versions: list[VersionReport]
+    versions: list[ModelVersion]
+
+
+def _version_report(version: Version) -> ModelVersion:
+    card = version.card
+    return ModelVersion(
+        id=version.id,
+        date=version.made,
+        live=version.live,
+        kind=card.kind,
+        labels=card.labels,
+        examples=card.training.examples,
+        scores=card.results.model_dump(include={"validation", "test"}, exclude_defaults=True),
+    )
 
 
 def teaching_routes(service: Service, teacher: Teacher) -> APIRouter:
@@ -99,19 +71,20 @@ def teaching_routes(service: Service, teacher: Teacher) -> APIRouter:
         return named({each.id: each for each in versions_of(bundle_of(name))}, id, "version")
 
     @router.post("/models/{name}/teach", status_code=202)
-    def teach(name: ModelName, request: TeachRequest | None = None) -> Job:
+    def teach(name: ModelName, request: TeachRequest | None = None) -> TeachingJob:
         """Teach from the recordings, in the background. `GET /v1/teaching` follows it.
 
         A model of that name keeps its other data, and the options that aren't given.
         """
         # These would slow each start by a third.
-        from polaract.learning.teaching import TeachOptions, check_network
+        from polaract.training.teaching.pretrained import check_network
+        from polaract.training.teaching.teacher import TeachOptions
 
         request = request or TeachRequest()
         options = TeachOptions.checked(request.model_extra, "the options")
         if (earlier := service.registry.models.get(name)) and not options.start_over:
             given = options.model_dump(exclude_unset=True)
-            options = TeachOptions(**earlier.card.training.get("options", {}) | given)
+            options = TeachOptions(**earlier.card.training.options | given)
         for id in request.cameras:
             named(service.cameras, id, "camera")
         network = None
@@ -135,24 +108,26 @@ def teaching_routes(service: Service, teacher: Teacher) -> APIRouter:
         teacher.cancel()
 
     @router.get("/models/{name}/report")
-    def get_report(name: ModelName) -> Report:
+    def get_report(name: ModelName) -> TeachingReport:
         """What teaching found, in plain words. It is empty for a model of another kind."""
         card = named(service.registry.models, name, "model").card
-        told = card.results.get("report", {})
-        doubts = told.get("doubtful", [])
-        names = {Path(doubt["path"]).name for doubt in doubts}
-        alike = (each for each in (store.listing() if doubts else []) if each.path.name in names)
-        ids = {each.path.resolve(): each.id for each in alike}
-        return Report(
-            sentences=told.get("sentences", []),
-            examples=card.training.get("examples", {}) if told else {},
-            options=card.training.get("options", {}),
-            doubtful=[Doubt(recording=ids.get(Path(each["path"])), **each) for each in doubts],
+        told = card.results.report or Findings(sentences=[], doubtful=[])
+        names = {Path(doubt.path).name for doubt in told.doubtful}
+        alike = (each for each in (store.listing() if names else []) if each.path.name in names)
+        ids = {str(each.path.resolve()): each.id for each in alike}
+        return TeachingReport(
+            sentences=told.sentences,
+            examples=card.training.examples if card.results.report else {},
+            options=card.training.options,
+            doubtful=[
+                DoubtfulExample(recording=ids.get(x.path), **x.model_dump(exclude={"path", "zone"}))
+                for x in told.doubtful
+            ],
             has_previous=previous(bundle_of(name)) is not None,
         )
 
     @router.post("/models/{name}/revert")
-    def revert(name: ModelName) -> Report:
+    def revert(name: ModelName) -> TeachingReport:
         """Bring back the model before the last teaching. Doing it again undoes that."""
         if (version := previous(bundle_of(name))) is None:
             raise SettingError(f"no earlier version of {name} is kept")
@@ -163,10 +138,10 @@ def teaching_routes(service: Service, teacher: Teacher) -> APIRouter:
         """The newest first. Each bundle that was replaced is kept until it is deleted."""
         if not (found := versions_of(bundle_of(name))):
             raise HTTPException(404, not_among(service.registry.models, name, "model"))
-        return Versions(versions=list(map(VersionReport.of, found)))
+        return Versions(versions=list(map(_version_report, found)))
 
     @router.post("/models/{name}/versions/{id}/restore")
-    def restore_version(name: ModelName, id: str) -> Report:
+    def restore_version(name: ModelName, id: str) -> TeachingReport:
         """Make that version the live one."""
         if not (version := version_of(name, id)).live:
             teacher.restore(name, version.path)

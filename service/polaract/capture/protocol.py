@@ -40,7 +40,7 @@ class TakeSnapshot:
 
 
 @dataclass(frozen=True)
-class Record:
+class RecordOrder:
     path: Path
     seconds: float  # Infinite for a take that runs until it is stopped.
     fps: float
@@ -60,7 +60,7 @@ class ReadTakeTime:
     path: Path
 
 
-Request: TypeAlias = TakeSnapshot | Record | ReadTakeTime
+Request: TypeAlias = TakeSnapshot | RecordOrder | ReadTakeTime
 
 
 class PickedFrame(NamedTuple):

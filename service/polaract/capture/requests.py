@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from polaract.capture.protocol import (
     ReadTakeTime,
-    Record,
+    RecordOrder,
     Request,
     Response,
     Snapshot,
@@ -14,14 +14,11 @@ from polaract.capture.protocol import (
     TakeSnapshot,
 )
 from polaract.capture.recorder import Recorder
-from polaract.clips.frame import Frame
+from polaract.clips.frame import Frame, cropped
 from polaract.clips.sampling import GAP_PERIODS, Sampler
 from polaract.errors import CameraError, PolaractError
-from polaract.pipeline.zones import cropped
 from polaract.polarization.layouts import Layout, Planes
 from polaract.polarization.reduce import Size, within
-
-_ROUNDING_S = 0.001  # Without it, rounding would decide whether a take gets one more frame.
 
 
 def recorded_planes(frame: Frame, size: Size) -> Planes:
@@ -32,7 +29,7 @@ def recorded_planes(frame: Frame, size: Size) -> Planes:
 class ActiveRecording:
     """A recording in progress. It has its own size and rate, and doesn't pass through a ring."""
 
-    def __init__(self, request: Record) -> None:
+    def __init__(self, request: RecordOrder) -> None:
         self.request = request
         self.recorder = Recorder(request.path, request.fps)
         self._sampler = Sampler[Frame](request.fps)
@@ -60,7 +57,8 @@ class ActiveRecording:
                 self._first_s, self._last_s = min(self._first_s, picked.time_s), picked.time_s
                 planes = recorded_planes(cropped(picked, self.request.zone), self.request.size)
                 self.recorder.add(picked.time_s, planes)
-        if frame.time_s - self._first_s >= self.request.seconds - _ROUNDING_S:
+        # To the nearest frame, or the timestamps' jitter would decide whether it gets one more.
+        if self.seconds >= self.request.seconds - 0.5 / self.request.fps:
             self._ended = True
             self.recorder.finish()
 
@@ -83,7 +81,7 @@ class WorkerRequests:
 
     def add(self, request: Request | StopRecording) -> None:
         match request:
-            case Record():
+            case RecordOrder():
                 self._recordings.append(ActiveRecording(request))
             case TakeSnapshot():
                 self._snapshots.append(request)

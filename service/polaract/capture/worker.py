@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 from contextlib import closing, suppress
-from multiprocessing import parent_process
+from multiprocessing import current_process, parent_process
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from typing import TYPE_CHECKING
@@ -152,6 +152,7 @@ class Worker:
 def work(source: Source, pipe: Connection) -> None:
     """The process's entry point."""
     _die_with_parent()
+    current_process().daemon = False  # Or it could start no process to read an HDF5 file.
     keep_freed_memory()
     cv2.setNumThreads(1)
     with suppress(ConnectionError, EOFError):

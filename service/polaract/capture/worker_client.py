@@ -8,7 +8,7 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
-from polaract.capture.protocol import Configure, Record, Request, Response, StopRecording
+from polaract.capture.protocol import Configure, RecordOrder, Request, Response, StopRecording
 from polaract.capture.ring import Ring
 from polaract.errors import BusyError, CameraError, PolaractError
 
@@ -23,9 +23,9 @@ class WorkerClient:
         self._cause = "it is connecting"
 
     @property
-    def recordings(self) -> list[Record]:
+    def recordings(self) -> list[RecordOrder]:
         """Those in progress."""
-        return [request for request in list(self._waiting) if isinstance(request, Record)]
+        return [request for request in list(self._waiting) if isinstance(request, RecordOrder)]
 
     def configure(self, message: Configure, rings: list[Ring]) -> None:
         """Applies to the running worker at once, and to each later one."""
@@ -37,7 +37,9 @@ class WorkerClient:
         with self._lock:
             if self._pipe is None:
                 raise CameraError(f"the camera gives no frames: {self._cause}")
-            if isinstance(request, Record) and any(r.zone == request.zone for r in self.recordings):
+            if isinstance(request, RecordOrder) and any(
+                r.zone == request.zone for r in self.recordings
+            ):
                 raise BusyError("the camera is recording already")
             if request not in self._waiting:
                 self._waiting[request] = Future()

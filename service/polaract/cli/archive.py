@@ -16,11 +16,12 @@ from polaract.clips.archive import find_clips
 from polaract.clips.reader import OPTIONS, Clip
 from polaract.errors import ClipError, ClusterError, InternalError
 from polaract.files import files_in, stamp
+from polaract.parallel import usable_cores
 from polaract.pipeline.classify import classify, frames_for
 from polaract.recognizers.bundle import served_files
 from polaract.recognizers.loading import load
-from polaract.recognizers.session import Device, usable_cores
 from polaract.schemas import Classification
+from polaract.session import Device
 
 _MOST_IN_FLIGHT = 256
 

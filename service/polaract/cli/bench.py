@@ -16,12 +16,13 @@ from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.config import SimulatedSource
 from polaract.heap import keep_freed_memory
+from polaract.parallel import usable_cores
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced, Reduction, Size
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Stream
-from polaract.recognizers.session import Device, Session, usable_cores
 from polaract.recognizers.stpnet import WINDOW_GRAPH
+from polaract.session import Device, Session
 from polaract.sources.simulated.feed import frames
 
 SENSOR = Size(2448, 2048)

@@ -50,10 +50,10 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a bundle on labelled clips, or on recordings with time labels."""
-    from polaract.learning import evaluation
-    from polaract.learning.datasets import read_examples
-    from polaract.learning.report import as_html, as_text
-    from polaract.learning.splits import of_subjects, seen_subjects
+    from polaract.evaluation import scoring
+    from polaract.evaluation.report import as_html, as_text
+    from polaract.labels.datasets import read_examples
+    from polaract.labels.splits import of_subjects
     from polaract.progress import console
     from polaract.recognizers.bundle import read_card
 
@@ -72,13 +72,13 @@ def evaluate(
     examples = [e for e in examples if split in (None, "all", e.split or "training")]
     if not examples:
         raise SettingError(f"--split {split}: no row is marked so")
-    trained = {subject.casefold() for subject in seen_subjects(card)}
+    trained = {subject.casefold() for subject in card.training.seen_subjects}
     if seen := sorted(
         {e.subject for e in examples if e.subject and e.subject.casefold() in trained}
     ):
         console.print(f"The model has seen {', '.join(seen)}; --subjects can leave them out")
 
-    found = evaluation.evaluate(bundle, examples, rules, check_picture)
+    found = scoring.evaluate(bundle, examples, rules, check_picture)
     details = found.details()
     print(json.dumps(details) if as_json else as_text(details))
     if report:

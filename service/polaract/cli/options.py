@@ -89,7 +89,9 @@ def run(app: typer.Typer) -> None:
     try:
         app()
     except (PolaractError, OSError) as error:
-        sys.exit(f"Error: {in_words(error)}")
+        flags = [f"--{x}" for x in getattr(error, "needs", []) if x in ClipOptions.model_fields]
+        hint = f" ({' and '.join(flags).replace('_', '-')} on the command line)" if flags else ""
+        sys.exit(f"Error: {in_words(error)}{hint}")
     except ModuleNotFoundError as error:
         extra = {"onnxruntime": "cpu", "ray": "cluster"}.get(error.name or "", "train")
         sys.exit(f"Error: {error.name} is missing; install polaract with its `{extra}` extra")

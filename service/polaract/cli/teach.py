@@ -47,20 +47,21 @@ def teach(
     as_json: JsonOption = False,
 ) -> None:
     """Teach a model your own actions, from about five examples of each."""
-    from polaract.learning import teaching
     from polaract.library.models import report_of
     from polaract.recognizers.bundle_writing import check_destination
+    from polaract.recognizers.history import DataSet
+    from polaract.training.teaching import teacher
 
     given = parse_settings(settings or [])
     subjects = {"test_subjects": names_of(test_subjects)}
-    chosen = teaching.TeachOptions.checked(subjects | given, "--set")
+    chosen = teacher.TeachOptions.checked(subjects | given, "--set")
     check_destination(out)
-    data_set = teaching.DataSet(path=data, zones=parse_zones(zones or []), options=options)
-    card = teaching.teach(data_set, out, chosen, network=features)
+    data_set = DataSet(path=data, zones=parse_zones(zones or []), options=options)
+    card = teacher.teach(data_set, out, chosen, network=features)
     if as_json:
         print(card.model_dump_json())
         return
-    counts = ", ".join(f"{label} ({n})" for label, n in sorted(card.training["examples"].items()))
+    counts = ", ".join(f"{label} ({n})" for label, n in sorted(card.training.examples.items()))
     print(f"Wrote {out}, taught {counts}.", report_of(card, full_paths=True), sep="\n")
 
 

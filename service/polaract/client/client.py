@@ -10,6 +10,14 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from polaract.answers import (
+    ModelVersion,
+    RecordingReport,
+    ServedModel,
+    TakeReport,
+    TeachingJob,
+    TeachingReport,
+)
 from polaract.arguments import (
     AnyPath,
     ArrayOrPath,
@@ -17,14 +25,6 @@ from polaract.arguments import (
     ClipKeywords,
     FormatKeywords,
     checked_boxes,
-)
-from polaract.client.answers import (
-    ModelVersion,
-    Recording,
-    ServedModel,
-    Take,
-    TeachingJob,
-    TeachingReport,
 )
 from polaract.client.connection import Connection, as_file, clip_query
 from polaract.client.streaming import Subscription
@@ -197,39 +197,43 @@ class Client:
 
     # Recordings
 
-    def recordings(self) -> list[Recording]:
-        return list(map(Recording.model_validate, self._call("GET", "recordings")["recordings"]))
+    def recordings(self) -> list[RecordingReport]:
+        return list(
+            map(RecordingReport.model_validate, self._call("GET", "recordings")["recordings"])
+        )
 
     def record(
         self, camera: str, label: str, seconds: float, **options: Unpack[RecordingKeywords]
-    ) -> Recording:
+    ) -> RecordingReport:
         """Records one example from now on, and returns when its file is whole."""
         order = {**options, "label": label, "seconds": seconds}
         answer = self._call("POST", "cameras", camera, "recordings", patient=True, send=order)
-        return Recording.model_validate(answer)
+        return RecordingReport.model_validate(answer)
 
-    def start_take(self, camera: str, **options: Unpack[RecordingKeywords]) -> Take:
+    def start_take(self, camera: str, **options: Unpack[RecordingKeywords]) -> TakeReport:
         """Starts a recording that runs until `stop_take`."""
-        return Take.model_validate(self._call("POST", "cameras", camera, "takes", send=options))
+        return TakeReport.model_validate(
+            self._call("POST", "cameras", camera, "takes", send=options)
+        )
 
-    def mark(self, take: str, label: str | None) -> Take:
+    def mark(self, take: str, label: str | None) -> TakeReport:
         """Says which action goes on in a take from now on, or with None that it has ended."""
         answer = self._call("POST", "takes", take, "marks", send={"label": label})
-        return Take.model_validate(answer)
+        return TakeReport.model_validate(answer)
 
-    def stop_take(self, take: str) -> Recording:
-        return Recording.model_validate(self._call("POST", "takes", take, "stop"))
+    def stop_take(self, take: str) -> RecordingReport:
+        return RecordingReport.model_validate(self._call("POST", "takes", take, "stop"))
 
-    def upload(self, clip: ArrayOrPath, **options: Unpack[ClipKeywords]) -> Recording:
+    def upload(self, clip: ArrayOrPath, **options: Unpack[ClipKeywords]) -> RecordingReport:
         """Adds a recording, which `label_recording` then labels. See its `problem`, if any."""
         with as_file(clip) as file:
             query, form = clip_query(options), {"file": file}
             answer = self._call("POST", "recordings", query=query, patient=True, files=form)
-        return Recording.model_validate(answer)
+        return RecordingReport.model_validate(answer)
 
     def label_recording(
         self, id: str, labels: str | Iterable[tuple[str, float, float]], revision: str | None = None
-    ) -> Recording:
+    ) -> RecordingReport:
         """Gives it one label, or replaces its marks, each of which is (label, start_s, end_s).
 
         Given the `revision` that you read, it refuses to overwrite someone else's later change.
@@ -238,14 +242,14 @@ class Client:
         if not isinstance(labels, str):
             change = {"marks": [{"label": x, "start_s": a, "end_s": b} for x, a, b in labels]}
         change["revision"] = revision
-        return Recording.model_validate(self._call("PATCH", "recordings", id, send=change))
+        return RecordingReport.model_validate(self._call("PATCH", "recordings", id, send=change))
 
     def delete_recording(self, id: str) -> None:
         """Takes it out of the training data. `restore_recording` brings it back, for a day."""
         self._call("DELETE", "recordings", id)
 
-    def restore_recording(self, id: str) -> Recording:
-        return Recording.model_validate(self._call("POST", "recordings", id, "restore"))
+    def restore_recording(self, id: str) -> RecordingReport:
+        return RecordingReport.model_validate(self._call("POST", "recordings", id, "restore"))
 
     # Teaching
 

@@ -30,7 +30,8 @@ class ServiceError(PolaractError):
     """The service refused a request. `status` is the HTTP status, and `detail` the cause."""
 
     def __init__(self, status: int, body: bytes | bytearray) -> None:
-        super().__init__(status, body)
+        super().__init__("")
+        self.args = status, body  # By which it is pickled.
         self.status, self.detail = status, body.decode(errors="replace")
         with suppress(ValueError, KeyError, TypeError):
             self.detail = json.loads(body)["detail"]

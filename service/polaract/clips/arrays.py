@@ -183,7 +183,8 @@ class Raw:
         if not (hints.frame_size and form):
             raise ClipError(
                 "raw frames don't say what they hold; give frame_size, such as 2448x2048, "
-                "and pixel_format, such as Mono8, Mono12 or Mono12p"
+                "and pixel_format, such as Mono8, Mono12 or Mono12p",
+                needs=["frame_size", "pixel_format"],
             )
         return cls(*hints.frame_size, form)
 
@@ -201,7 +202,8 @@ class Raw:
             raise ClipError(
                 f"its {size_bytes} bytes are no whole number of {self.width}x{self.height} frames "
                 f"of {hints.pixel_format}, which take {self.frame_bytes} each; "
-                "check frame_size and pixel_format"
+                "check frame_size and pixel_format",
+                needs=["frame_size", "pixel_format"],
             )
         hints.limits.check_length(count)
         layout = hints.layout or self.format.layout

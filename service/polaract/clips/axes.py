@@ -54,7 +54,8 @@ def axes_of(
         return axes
     raise ClipError(
         f"its shape {shape} could be {first} frames of {last}x{middle}, or {last} frames of "
-        f"{middle}x{first}; give axes as {axes} or {time_last} (--axes on the command line)"
+        f"{middle}x{first}; give axes as {axes} or {time_last}",
+        needs=["axes"],
     )
 
 
@@ -85,7 +86,8 @@ def _by_channels(shape: tuple[int, ...], layout: Layout | None) -> str:
             return "TCHWS"
     raise ClipError(
         f"its axes can't be told from its shape {shape}; give axes, a letter for each out of "
-        "T, C, H and W, with C of length 1, 3 or 4 (--axes on the command line)"
+        "T, C, H and W, with C of length 1, 3 or 4",
+        needs=["axes"],
     )
 
 

@@ -146,7 +146,8 @@ class _Reader:
                     if index and not alone:
                         raise ClipError(
                             f"it is a clip of its own, beside {', '.join(series.names[1:4])}; "
-                            "give series as one of those names"
+                            "give series as one of those names",
+                            needs=["series"],
                         )
                     stored = replace(stored, pixels=partial(_named, name, stored.pixels))
                     yield stored if alone else replace(stored, slot=slot, time_s=None)

@@ -38,15 +38,7 @@ PICTURES = {
     "webp": rb"RIFF.{4}WEBP",
     "jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "exr": rb"\x76\x2f\x31\x01",
-    "hdr": rb"#\?RADIANCE",
-    "qoi": rb"qoif",
-    "dpx": rb"SDPX|XPDS",
-    "sgi": rb"\x01\xda[\0\x01][\x01\x02]",
-    "sunrast": rb"\x59\xa6\x6a\x95",
-    "pcx": rb"\x0a\x05\x01\x08",
-    "targa": rb".\0[\x02\x03\x0a\x0b]\0{5}.{8}[\x08\x10\x18\x20]",
 }
-IMAGECODECS = {"avif": rb".{4}ftypavif", "jpegxl": rb"\xff\x0a|\0\0\0\x0cJXL "}
 DATASETS = {
     "mat73": rb"MATLAB 7\.3",
     "mat": rb"MATLAB|.{124}(\0\x01IM|\x01\0MI)",
@@ -59,10 +51,10 @@ _REFUSED = {
         "it is a NorPix sequence, which is not read; "
         "export it from StreamPix as TIFF pictures or as uncompressed AVI"
     ),
-    rb".{4}ftyp(hei[cx]|mif1)": "it is a HEIF picture, which is not read; convert it to PNG",
+    rb".{4}ftyp(hei[cx]|mif1|avif)": "it is a HEIF or AVIF picture, which is not read; use PNG",
     rb"RIFF.{4}WEBPVP8X.{14,}ANIM\x06\0\0\0": "it is an animated WebP; convert it to video",
 }
-_SIGNATURES = _OTHERS | DATASETS | IMAGECODECS | VIDEOS | PICTURES
+_SIGNATURES = _OTHERS | DATASETS | VIDEOS | PICTURES
 
 
 def _suffixes(names: str) -> set[str]:
@@ -70,8 +62,7 @@ def _suffixes(names: str) -> set[str]:
 
 
 STILLS = _suffixes(
-    "png jpg jpeg jpe jfif bmp dib pgm ppm pbm pnm pam pfm webp jp2 j2k exr hdr qoi dpx sgi ras "
-    "pcx tga avif jxl heic"
+    "png jpg jpeg jpe jfif bmp dib pgm ppm pbm pnm pam pfm webp jp2 j2k exr heic avif"
 )
 RAW = _suffixes("raw bin")
 STACKS = RAW | _suffixes("npy npz tif tiff h5 hdf5 hdf mat gif")
@@ -98,5 +89,6 @@ def kind_of(head: bytes) -> str:
             return kind
     raise UnknownFormatError(
         "its format is not one that holds a clip: a video, a picture, .npy, .npz, HDF5, .mat, "
-        "or a folder or zip of those. For raw frames, give frame_size and pixel_format"
+        "or a folder or zip of those. For raw frames, give frame_size and pixel_format",
+        needs=["frame_size", "pixel_format"],
     )

@@ -1,11 +1,14 @@
 """A frame, whether it comes from a file or a camera."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
 
 from polaract.clips.limits import Limits
+from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, split
 from polaract.polarization.reduce import Reduced, Reduction
 
@@ -40,6 +43,31 @@ class Frame:
 
     def saturated_share(self) -> float | None:
         return None if (full := self.saturated()) is None else np.count_nonzero(full) / full.size
+
+
+Frames: TypeAlias = Callable[[], Iterable[Frame]]
+"""Reads a clip from its start."""
+
+
+def cropped(frame: Frame, box: Box | None) -> Frame:
+    """Returns the part of the frame at full resolution. A mosaic is cut between its cells."""
+    if box is None:
+        return frame
+    layout = Layout.ANGLES if frame.layout is Layout.QUAD else frame.layout
+    return replace(frame, pixels=cache(partial(_cut, frame, box)), layout=layout)
+
+
+def _cut(frame: Frame, box: Box) -> Pixels:
+    pixels = np.moveaxis(frame.planes(), 0, 2) if frame.layout is Layout.QUAD else frame.pixels()
+    cell = 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
+
+    def span(start: float, length: float, side: int) -> slice:
+        cells = side // cell
+        first = max(min(round(start * cells), cells - 2), 0)
+        last = min(max(round((start + length) * cells), first + 2), cells)
+        return slice(cell * first, cell * last)
+
+    return pixels[span(box.y, box.height, len(pixels)), span(box.x, box.width, pixels.shape[1])]
 
 
 @dataclass(frozen=True)

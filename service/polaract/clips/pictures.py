@@ -10,10 +10,9 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 from numpy.typing import NDArray
 
-from polaract.clips import formats
 from polaract.clips.arrays import check_finite
 from polaract.clips.frame import Hints
-from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
+from polaract.clips.limits import Limits
 from polaract.errors import ClipError
 from polaract.polarization.layouts import Pixels
 
@@ -26,9 +25,7 @@ _LOSSLESS_MARKS = {
 
 
 def is_lossy(content: bytes, kind: str) -> bool:
-    if mark := _LOSSLESS_MARKS.get(kind):
-        return not re.search(mark, content[:256], re.DOTALL)
-    return kind in formats.IMAGECODECS
+    return not re.search(_LOSSLESS_MARKS.get(kind, b""), content[:256], re.DOTALL)
 
 
 def decoder_options(limits: Limits) -> dict[str, str]:
@@ -37,8 +34,6 @@ def decoder_options(limits: Limits) -> dict[str, str]:
 
 def read_picture(content: bytes, kind: str, hints: Hints) -> Pixels:
     try:
-        if kind in formats.IMAGECODECS:
-            return _by_imagecodecs(content, kind, hints.limits)
         codec = av.CodecContext.create(kind, "r")
         assert isinstance(codec, av.VideoCodecContext)
         codec.options = decoder_options(hints.limits) | {"err_detect": "explode"}
@@ -56,19 +51,6 @@ def read_picture(content: bytes, kind: str, hints: Hints) -> Pixels:
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
         return converter.upright(np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), flags)))
     return converter(frames[0])
-
-
-def _by_imagecodecs(content: bytes, kind: str, limits: Limits) -> Pixels:
-    import imagecodecs
-
-    # A picture that doesn't fit into this is refused before it is decoded.
-    room = np.empty(min(8 * limits.pixels, MAX_BYTES_AT_ONCE), np.uint8).data
-    pixels = np.atleast_3d(getattr(imagecodecs, f"{kind}_decode")(content, out=room, numthreads=1))
-    if pixels.ndim > 3 or pixels.shape[2] > 4:
-        raise ClipError("it is an animated picture; convert it to video")
-    limits.check_picture(pixels.shape[1], pixels.shape[0])
-    check_finite(pixels)
-    return pixels[..., :1] if pixels.shape[2] == 2 else pixels
 
 
 @cache

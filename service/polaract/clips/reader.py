@@ -88,7 +88,7 @@ class Clip:
                 elif fps := self.fps or self.fallback_fps:
                     time_s = (stored.slot or index) / fps
                 else:
-                    raise ClipError("it doesn't say its frame rate; give fps")
+                    raise ClipError("it doesn't say its frame rate; give fps", needs=["fps"])
                 self.limits.check_length(index + 1, time_s)
                 pixels = once(partial(self._pixels, stored, index, first.shape))
                 if self.thorough and not stored.decoded:
@@ -105,8 +105,9 @@ class Clip:
         if not polarized:
             return Layout.INTENSITY
         raise ClipError(
-            "it has one plane, grey or colour, which could be a mosaic or plain video; "
-            "give layout as mosaic, color-mosaic, quad or intensity (or angles, for pages in fours)"
+            "it has one plane, grey or colour, which could be a mosaic or plain video; give layout "
+            "as mosaic, color-mosaic, quad or intensity (or angles, for pages in fours)",
+            needs=["layout"],
         )
 
     def _pixels(self, stored: Stored, index: int, shape: tuple[int, ...]) -> Pixels:

@@ -1,5 +1,6 @@
 """Choosing frames by their timestamps, at a model's rate."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice
@@ -19,6 +20,10 @@ class Timed(Protocol):
 T = TypeVar("T", bound=Timed)
 
 
+def is_gap(interval_s: float, fps: float) -> bool:
+    return interval_s > GAP_PERIODS / fps + _SLACK_S
+
+
 class Sampler(Generic[T]):
     """Picks the nearest frame for each moment. Moments start at the first frame.
 
@@ -27,7 +32,7 @@ class Sampler(Generic[T]):
     """
 
     def __init__(self, fps: float) -> None:
-        self._period_s = 1 / fps
+        self._fps, self._period_s = fps, 1 / fps
         self.reset()
 
     def reset(self) -> None:
@@ -37,8 +42,7 @@ class Sampler(Generic[T]):
         self._intervals_s: deque[float] = deque(maxlen=16)
 
     def follows_gap(self, frame: T) -> bool:
-        limit_s = GAP_PERIODS * self._period_s + _SLACK_S
-        return self._last is not None and frame.time_s - self._last.time_s > limit_s
+        return self._last is not None and is_gap(frame.time_s - self._last.time_s, self._fps)
 
     def update(self, frame: T) -> list[T]:
         last, self._last = self._last, frame
@@ -57,19 +61,25 @@ class Sampler(Generic[T]):
         return picked
 
 
+def unbroken(frames: Iterable[T], fps: float) -> Iterator[Iterator[T]]:
+    """All the frames, split where that rate has a gap. Each run must be read before the next."""
+    last_s, gaps = math.inf, 0
+
+    def gaps_before(frame: T) -> int:
+        nonlocal last_s, gaps
+        last_s, gaps = frame.time_s, gaps + is_gap(frame.time_s - last_s, fps)
+        return gaps
+
+    return (run for _, run in groupby(frames, gaps_before))
+
+
+def picked(run: Iterable[T], fps: float) -> Iterator[T]:
+    """An unbroken run's frames at that rate."""
+    return chain.from_iterable(map(Sampler[T](fps).update, run))
+
+
 def runs(frames: Iterable[T], fps: float) -> Iterator[Iterator[T]]:
-    """The frames at that rate, in unbroken runs. Each run must be read before the next."""
-
-    def numbered() -> Iterator[tuple[int, T]]:
-        sampler, gaps = Sampler[T](fps), 0
-        for frame in frames:
-            if sampler.follows_gap(frame):
-                sampler.reset()
-                gaps += 1
-            yield from ((gaps, picked) for picked in sampler.update(frame))
-
-    for _, run in groupby(numbered(), key=lambda pair: pair[0]):
-        yield (frame for _, frame in run)
+    return (picked(run, fps) for run in unbroken(frames, fps))
 
 
 def sample(frames: Iterable[T], fps: float) -> Iterator[T]:

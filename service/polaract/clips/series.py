@@ -89,7 +89,9 @@ def _chosen(stems: dict[str, str], wanted: str | None) -> dict[str, str]:
                 stems = found
                 break
         else:
-            raise ClipError(f"it has no series {wanted}, only {_listed(by_pattern(stems))}")
+            raise ClipError(
+                f"it has no series {wanted}, only {_listed(by_pattern(stems))}", ["series"]
+            )
     stems = {name: stems[name] for name in without_by_products(stems)}
     [(text, count)] = Counter(stems.values()).most_common(1)
     if count > 1:
@@ -186,7 +188,8 @@ def _several_by_number(stems: Mapping[str, str], timed: Mapping[str, str]) -> Cl
 def _several(runs: list[dict[str, str]], advice: str = "") -> ClipError:
     return ClipError(
         f"it holds more than one series: {_listed(runs)}; give series as one of those, "
-        f"or as * if they are all one clip{advice}"
+        f"or as * if they are all one clip{advice}",
+        needs=["series"],
     )
 
 

@@ -212,7 +212,9 @@ class Clock:
         if self._bunched >= _BUNCH_FRAMES:
             raise ClipError(
                 f"its timestamps are wrong: from frame {self._frames + 1 - self._bunched} on, "
-                "they lie within a millisecond of each other; give fps (in training, in a manifest)"
+                "they lie within a millisecond of each other; give fps "
+                "(in training, in a manifest)",
+                needs=["fps"],
             )
 
 
@@ -258,5 +260,6 @@ def _check_range_is_known(
     if beyond > 0.01 or not stream.codec_context.codec.lossy:
         raise ClipError(
             "it doesn't say whether black is 0 or 16, and the DoP depends on that; "
-            "give color_range as full (a camera's own values) or limited (as FFmpeg converts them)"
+            "give color_range as full (a camera's own values) or limited (as FFmpeg converts them)",
+            needs=["color_range"],
         )

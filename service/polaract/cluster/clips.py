@@ -15,8 +15,8 @@ from polaract.cluster.transfer import PackedFiles, packed, packed_model, unpacke
 from polaract.errors import ClipError
 from polaract.pipeline.classify import classify, frames_for
 from polaract.recognizers.recognizer import Recognizer
-from polaract.recognizers.session import Device
 from polaract.schemas import Classification
+from polaract.session import Device
 
 MAX_TRAVELLING_BYTES = 500_000_000
 _loaded: dict[str, Recognizer] = {}

@@ -23,8 +23,8 @@ from polaract.errors import ClusterError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card, Precision
 from polaract.recognizers.recognizer import Recognizer
-from polaract.recognizers.session import Device
 from polaract.schemas import Prediction
+from polaract.session import Device
 
 _RETRY_S = 10.0
 _PATIENCE_S = {True: 8.0, False: 60.0}  # For a model that streams, and one that doesn't.

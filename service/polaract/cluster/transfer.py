@@ -9,7 +9,7 @@ from typing import TypeAlias
 from polaract.recognizers.bundle import Precision, served_files
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Recognizer
-from polaract.recognizers.session import Device
+from polaract.session import Device
 
 PackedFiles: TypeAlias = dict[str, bytes]
 """The contents of files, by relative path."""

@@ -1,9 +1,7 @@
-"""From a caller's arguments to a `Clip`, and from the readers' errors to a caller's words."""
+"""From a caller's arguments to a `Clip`."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,16 +15,7 @@ from polaract.clips.arrays import Array, read_array, sliced
 from polaract.clips.frame import Hints, Stored
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import Clip
-from polaract.errors import PolaractError
 from polaract.polarization.layouts import SONY_CELL, Cell
-
-_REWORDINGS = {
-    r" \(--[a-z-]+ on the command line\)": "",
-    r"(?<!\S)--zone (.+?)=X,Y,W,H": r'zones={"\1": (X, Y, W, H)}',
-    r"^--out ": "out ",
-    r"^the arguments: unknown key (\S+)( \(known: .*\))?": r"unknown argument \1",
-    r"^the arguments: ": "",
-}
 
 
 @dataclass(frozen=True)
@@ -59,20 +48,9 @@ def clip_of(source: ArrayOrPath, options: Mapping[str, Any], cell: Cell = SONY_C
 
 def clip_options(options: Mapping[str, Any]) -> ClipOptions:
     plain = {key: x.tolist() if isinstance(x, np.ndarray) else x for key, x in options.items()}
-    return ClipOptions.checked(plain, "the arguments")
+    return ClipOptions.checked(plain)
 
 
 def path_of(path: AnyPath) -> Path:
     """No shell has expanded a `~`."""
     return Path(path).expanduser()
-
-
-@contextmanager
-def naming_arguments() -> Iterator[None]:
-    """Rewords errors that name a command's flag, so that they name the Python argument."""
-    try:
-        yield
-    except PolaractError as error:
-        for pattern, words in _REWORDINGS.items():
-            error.args = (re.sub(pattern, words, str(error)),)
-        raise

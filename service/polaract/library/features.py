@@ -3,6 +3,7 @@
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,29 +11,29 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from polaract.clips.frame import Frame
-from polaract.clips.sampling import Sampler
+from polaract.clips.frame import Frames
+from polaract.clips.sampling import longest_run, runs
 from polaract.errors import BundleError
-from polaract.pipeline.classify import Frames, one_window
+from polaract.parallel import usable_cores
+from polaract.pipeline.classify import one_window
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
-from polaract.recognizers.session import Device, Session, usable_cores
 from polaract.recognizers.stpnet import WINDOW_GRAPH
+from polaract.session import Device, Session
 
 Vector: TypeAlias = NDArray[np.float32]
 
 
-class NetworkFeatures:
+class WindowFeatures:
     """What a network's output layer reads. In STP-Net, those are the pooled features."""
 
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:
         network = onnx.load(bundle / WINDOW_GRAPH)
-        layers = [node for node in network.graph.node if node.op_type == "Gemm"]
-        # In our own networks, the test for `unknown` comes after the layer that gives the labels.
-        layers = [node for node in layers if "output.weight" in node.input] or layers
-        if not layers:
-            raise BundleError(f"{bundle} has no features: its network has no linear layer")
-        read = onnx.helper.make_tensor_value_info(layers[-1].input[0], onnx.TensorProto.FLOAT, None)
+        # The output layer is the one that has the weights of that name in weights.safetensors.
+        reads = {x: node.input[0] for node in network.graph.node for x in node.input[1:]}
+        if (name := reads.get("output.weight")) is None:
+            raise BundleError(f"{bundle} has no features, as `train` didn't make it")
+        read = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
         network.graph.output.append(read)
         with tempfile.TemporaryDirectory() as folder:
             onnx.save(network, path := Path(folder) / WINDOW_GRAPH)
@@ -59,27 +60,16 @@ def _windows(card: Card, frames: Frames) -> Iterator[Sequence[Reduced]]:
 
     If no run fills a window, it gives the one that `classify` makes of the longest.
     """
-    sampler, window = Sampler[Frame](card.fps), deque[Reduced](maxlen=card.frames)
-    runs_s, unused, filled = list[tuple[float, float]](), 0, False
-    for frame in frames():
-        if not runs_s or sampler.follows_gap(frame):
-            if len(window) == card.frames and unused:
-                yield list(window)
-            sampler.reset()
-            window.clear()
-            runs_s.append((frame.time_s, frame.time_s))
-            unused = 0
-        runs_s[-1] = runs_s[-1][0], frame.time_s
-        for picked in sampler.update(frame):
-            if card.sampling == "sliding":
-                window.append(picked.reduced(card.reduction))
+    filled = False
+    for run in runs(frames(), card.fps) if card.sampling == "sliding" else ():
+        window, unused = deque[Reduced](maxlen=card.frames), 0
+        for frame in chain(run, [None]):
+            if frame:
+                window.append(frame.reduced(card.reduction))
                 unused += 1
-            if len(window) == card.frames and 2 * unused >= card.frames:
+            if len(window) == card.frames and 2 * unused >= (card.frames if frame else 1):
                 yield list(window)
                 unused, filled = 0, True
-    if len(window) == card.frames and unused:
-        yield list(window)
     if not filled:
-        start_s, end_s = max(runs_s, key=lambda run: run[1] - run[0])
-        longest = one_window(card, lambda: (x for x in frames() if start_s <= x.time_s <= end_s))
-        yield [planes for _, planes in longest]
+        longest = frames if card.sampling == "even" else longest_run(frames, card.fps)
+        yield [planes for _, planes in one_window(card, longest)]

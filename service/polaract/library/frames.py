@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polaract.arguments import ArrayOrPath, ClipKeywords, FormatKeywords, as_array
 from polaract.errors import SettingError
-from polaract.library.clips import clip_of, naming_arguments
+from polaract.library.clips import clip_of
 from polaract.polarization import stokes as arithmetic
 from polaract.polarization.layouts import Planes
 from polaract.polarization.stokes import Light
@@ -27,9 +27,8 @@ def read_frames(
     It decodes one frame at a time, so a clip may be of any length. A clip with one plane needs
     `layout`, such as "mosaic" or "intensity", and one without timestamps needs `fps`.
     """
-    with naming_arguments():
-        for frame in replace(clip_of(clip, options), read_ahead=True).frames(polarized=True):
-            yield np.array(frame.planes(), order="C"), frame.time_s
+    for frame in replace(clip_of(clip, options), read_ahead=True).frames(polarized=True):
+        yield np.array(frame.planes(), order="C"), frame.time_s
 
 
 def split_angles(
@@ -85,7 +84,6 @@ def _planes(source: ArrayOrPath, options: Mapping[str, Any]) -> Planes:
     return _read_whole(source, options)
 
 
-@naming_arguments()
 def _read_whole(source: ArrayOrPath, options: Mapping[str, Any]) -> Planes:
     """Returns a clip as (T, 4, H, W), and a single picture as (4, H, W)."""
     stacked = False

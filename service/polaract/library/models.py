@@ -11,23 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.arguments import AnyPath, ArrayOrPath, Boxes, FormatKeywords, checked_boxes
-from polaract.clips.frame import Frame
+from polaract.clips.frame import Frame, Frames, cropped
 from polaract.clips.sampling import longest_run
 from polaract.errors import BundleError, ClipError, SettingError
-from polaract.library.clips import clip_of, naming_arguments, path_of
-from polaract.pipeline.classify import Frames, classify, frames_for
+from polaract.library.clips import clip_of, path_of
+from polaract.pipeline.classify import classify, frames_for
 from polaract.pipeline.pipeline import Rules
-from polaract.pipeline.zones import Box, cropped
+from polaract.polarization.boxes import Box
 from polaract.recognizers.bundle import Card, Precision, bundle_at, read_card
 from polaract.recognizers.bundle_writing import drafted
 from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Stream
-from polaract.recognizers.session import Device
 from polaract.recognizers.taught.recognizer import Taught
 from polaract.schemas import Classification
+from polaract.session import Device
 
 if TYPE_CHECKING:
-    from polaract.library.features import NetworkFeatures
+    from polaract.library.features import WindowFeatures
 
 
 class Model:
@@ -54,7 +54,6 @@ class Model:
         """How teaching went, in plain words, with the examples whose labels look wrong."""
         return report_of(self.card, full_paths=False)
 
-    @naming_arguments()
     def classify(
         self,
         frames: ArrayOrPath,
@@ -79,7 +78,6 @@ class Model:
             self.name, self._recognizer, read, checked_boxes(zones), rules, check_picture
         )
 
-    @naming_arguments()
     def features(
         self,
         frames: ArrayOrPath,
@@ -113,7 +111,6 @@ class Model:
             return model.features(x.reduced(card.reduction) for x in sampled())
         return self._network_features.of(read)
 
-    @naming_arguments()
     def save(self, out: AnyPath) -> None:
         """Writes the bundle, whole or not at all. In a service's `models` folder it is served."""
         with drafted(path_of(out)) as draft:
@@ -125,10 +122,10 @@ class Model:
         return self._recognizer.stream()
 
     @cached_property
-    def _network_features(self) -> "NetworkFeatures":
-        from polaract.library.features import NetworkFeatures  # It loads onnx, which is slow.
+    def _network_features(self) -> "WindowFeatures":
+        from polaract.library.features import WindowFeatures  # It loads onnx, which is slow.
 
-        return NetworkFeatures(self._unchanged_bundle(), self.card, self.device)
+        return WindowFeatures(self._unchanged_bundle(), self.card, self.device)
 
     def _reader(self, frames: ArrayOrPath, options: Mapping[str, Any], masked: bool) -> Frames:
         return frames_for(self.card, clip_of(frames, options, self.card.cell), masked)
@@ -141,14 +138,15 @@ class Model:
 
 
 def report_of(card: Card, full_paths: bool) -> str:
-    report = card.results.get("report", {"sentences": [], "doubtful": []})
-    lines = list(report["sentences"])
-    for doubt in report["doubtful"]:
-        name = doubt["path"] if full_paths else Path(doubt["path"]).name
-        zone = f" [{doubt['zone']}]" if doubt["zone"] else ""
+    if not (report := card.results.report):
+        return ""
+    lines = list(report.sentences)
+    for doubt in report.doubtful:
+        name = doubt.path if full_paths else Path(doubt.path).name
+        zone = f" [{doubt.zone}]" if doubt.zone else ""
         lines.append(
-            f"  {name}{zone} {doubt['start_s']:.1f}-{doubt['end_s']:.1f} s "
-            f"is labelled {doubt['given']}, but looks like {doubt['suggested']}"
+            f"  {name}{zone} {doubt.start_s:.1f}-{doubt.end_s:.1f} s "
+            f"is labelled {doubt.given}, but looks like {doubt.suggested}"
         )
     return "\n".join(lines)
 

@@ -19,13 +19,15 @@ from polaract.arguments import AnyPath, ArrayOrPath, Boxes, ClipKeywords, as_arr
 from polaract.clips.faults import naming_faults
 from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
-from polaract.learning import examples as learning
-from polaract.learning import teaching
-from polaract.learning.manifest import Row
-from polaract.learning.spans import examples_of
-from polaract.library.clips import ArrayClip, clip_options, naming_arguments, path_of
+from polaract.labels.examples import Example as Labelled
+from polaract.labels.manifest import Row
+from polaract.labels.spans import examples_of
+from polaract.library.clips import ArrayClip, clip_options, path_of
 from polaract.library.models import Model, load_model
 from polaract.polarization.boxes import Box
+from polaract.recognizers.history import DataSet
+from polaract.training.driver import Progress
+from polaract.training.teaching import teacher
 
 
 class Example(NamedTuple):
@@ -45,7 +47,6 @@ class Example(NamedTuple):
 Examples: TypeAlias = Mapping[str, Iterable[ArrayOrPath]] | Iterable[tuple[Any, ...]]
 
 
-@naming_arguments()
 def teach(
     data: AnyPath | Examples,
     out: AnyPath | None = None,
@@ -59,7 +60,7 @@ def teach(
     model_fps: float | None = None,
     drop_labels: bool = False,
     start_over: bool = False,
-    progress: teaching.Progress | None = None,
+    progress: Progress | None = None,
     **options: Unpack[ClipKeywords],
 ) -> Model:
     """Teaches a model from about five examples of each action. `out` saves it as a bundle.
@@ -84,31 +85,27 @@ def teach(
         "drop_labels": drop_labels,
         "start_over": start_over,
     }
-    teaching.TeachOptions.checked({"fps": model_fps}, "model_fps")
-    chosen = teaching.TeachOptions.checked(given | {"fps": model_fps}, "the arguments")
+    teacher.TeachOptions.checked({"fps": model_fps}, "model_fps")
+    chosen = teacher.TeachOptions.checked(given | {"fps": model_fps})
     boxes = checked_boxes(zones)
     if features is not None and not isinstance(features, Model):
         features = load_model(features, "cpu")
-    examples: teaching.DataSet | list[learning.Example]
+    examples: DataSet | list[Labelled]
     if isinstance(data, str | os.PathLike):
-        examples = teaching.DataSet(path=path_of(data), zones=boxes, options=clip_options(options))
+        examples = DataSet(path=path_of(data), zones=boxes, options=clip_options(options))
     else:
         examples = _read_given(data, boxes, clip_options(options))
     with ExitStack() as cleanup:
         if out is None:  # The bundle lasts as long as the model, which may yet be saved.
             cleanup.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="polaract-"))
             out = Path(folder) / "taught"
-        teaching.teach(
-            examples, path_of(out), chosen, progress, features.path if features else None
-        )
+        teacher.teach(examples, path_of(out), chosen, progress, features.path if features else None)
         model = Model(path_of(out))
         weakref.finalize(model, cleanup.pop_all().close)
     return model
 
 
-def _read_given(
-    data: Examples, zones: Mapping[str, Box], options: ClipOptions
-) -> list[learning.Example]:
+def _read_given(data: Examples, zones: Mapping[str, Box], options: ClipOptions) -> list[Labelled]:
     """Makes a manifest's rows of the examples, so that they are checked as those are."""
     arrays, rows = _Arrays(), []
     for name, (frames, label, start_s, end_s, subject, zone) in _named(data):

@@ -1,20 +1,21 @@
 """Classifying a whole clip: its events, and the one label that says what happened in it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 from statistics import fmean
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
-from polaract.clips.frame import Frame
+from polaract.clips.frame import Frame, Frames, cropped
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import centre_indices, even_indices, sample
 from polaract.errors import ClipError
 from polaract.pipeline.detector import ACTION_ENDED
 from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.pipeline.pipeline import Pipeline, Result, Rules, ZonePipeline
-from polaract.pipeline.zones import MISSING_FRAMES, Box, cropped
+from polaract.pipeline.zones import MISSING_FRAMES
+from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
@@ -29,11 +30,8 @@ from polaract.schemas import (
     Scored,
 )
 
-Frames: TypeAlias = Callable[[], Iterable[Frame]]
-"""Reads a clip from its start."""
-
 _NEAR_START_S = 0.7
-_MOST_KEPT_BYTES = 32_000_000  # For all zones together.
+MOST_KEPT_BYTES = 32_000_000  # For all zones together.
 _LOSSY = (
     "the clip's lossy compression distorts polarization, so the answer can't be trusted; "
     "save it without loss"
@@ -94,7 +92,7 @@ def classify(
 ) -> Classification:
     """With zones, the label is that of the zone in which an action is surest."""
     pipeline, warnings = Pipeline(model, zones, rules, check_picture), dict[str, None]()
-    room_bytes = _MOST_KEPT_BYTES // len(pipeline.zones)
+    room_bytes = MOST_KEPT_BYTES // len(pipeline.zones)
     clip_zones = {key: _ClipZone(zone, key, room_bytes) for key, zone in pipeline.zones.items()}
     pipeline.zones.update(clip_zones)
 

@@ -15,7 +15,8 @@ from polaract.event_rules import EventRules, Rule, resolve
 from polaract.pipeline.detector import EventDetector
 from polaract.pipeline.picture_check import Doubt, Fault
 from polaract.pipeline.window import SlidingWindow
-from polaract.pipeline.zones import Box, FramePicker, Gap, Region
+from polaract.pipeline.zones import FramePicker, Gap, Region
+from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import Layout, Pixels
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card

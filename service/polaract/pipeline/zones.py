@@ -5,39 +5,16 @@ A camera's worker process runs this half, so it needs no model and no pydantic.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from polaract.clips.frame import Frame
+from polaract.clips.frame import Frame, cropped
 from polaract.clips.sampling import Sampler
 from polaract.pipeline.picture_check import Doubt, Fault, PictureCheck
-from polaract.polarization.boxes import Box as Box
-from polaract.polarization.layouts import Layout, Pixels
+from polaract.polarization.boxes import Box
 
 MISSING_FRAMES = "frames were missing"
-
-
-def cropped(frame: Frame, box: Box | None) -> Frame:
-    """Returns the part of the frame at full resolution. A mosaic is cut between its cells."""
-    if box is None:
-        return frame
-    layout = Layout.ANGLES if frame.layout is Layout.QUAD else frame.layout
-    return replace(frame, pixels=cache(partial(_cut, frame, box)), layout=layout)
-
-
-def _cut(frame: Frame, box: Box) -> Pixels:
-    pixels = np.moveaxis(frame.planes(), 0, 2) if frame.layout is Layout.QUAD else frame.pixels()
-    cell = 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
-
-    def span(start: float, length: float, side: int) -> slice:
-        cells = side // cell
-        first = max(min(round(start * cells), cells - 2), 0)
-        last = min(max(round((start + length) * cells), first + 2), cells)
-        return slice(cell * first, cell * last)
-
-    return pixels[span(box.y, box.height, len(pixels)), span(box.x, box.width, pixels.shape[1])]
 
 
 @dataclass(frozen=True)

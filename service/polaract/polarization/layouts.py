@@ -19,6 +19,7 @@ Planes: TypeAlias = NDArray[Any]
 Cell: TypeAlias = tuple[int, int, int, int]
 """The angles at top left, top right, bottom left and bottom right."""
 
+MIRRORED_ANGLES = [0, 3, 2, 1]  # In a mirror, 45 degrees become 135.
 SONY_CELL: Cell = (90, 45, 135, 0)
 
 
@@ -56,7 +57,9 @@ def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
             )
         return np.moveaxis(pixels, 2, 0)
     if channels == 4:
-        raise ClipError(f"the picture has four planes, so its layout is angles and not {layout}")
+        raise ClipError(
+            f"the picture has four planes, so its layout is angles and not {layout}", ["layout"]
+        )
 
     picture, rows, columns = grey(pixels), height // 2, width // 2
     fewest = 2 if layout is Layout.COLOR_MOSAIC else 1  # A colour cell is 2x2 of these cells.

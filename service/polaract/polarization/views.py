@@ -28,10 +28,7 @@ class View(StrEnum):
 
 def render(planes: Planes, view: View) -> Picture:
     if view is View.ANGLES:
-        a, b, c, d = (
-            titled(tile, f"{angle} deg") for tile, angle in zip(_greys(planes), ANGLES, strict=True)
-        )
-        return np.vstack([np.hstack([a, b]), np.hstack([c, d])])
+        return sheet(list(map(titled, _greys(planes), (f"{angle} deg" for angle in ANGLES))), 2)
     vector = stokes(planes)
     if view is View.INTENSITY:
         return _greys(vector[:1])[0]
@@ -56,7 +53,19 @@ def overview(planes: Planes, box: Box | None = None, tile_width: int = 480) -> P
         corners = (np.reshape(box, (2, 2)) * size // planes.shape[:0:-1]).tolist()
         for tile in tiles:
             cv2.rectangle(tile, corners[0], corners[1], (0, 255, 0))
-    return np.vstack([np.hstack(tiles[:4]), np.hstack([*tiles[4:], _legends(*size)])])
+    return sheet([*tiles, _legends(*size)], 4)
+
+
+def with_heat(picture: Picture, heat: NDArray[Any]) -> Picture:
+    """Lays a map of any size, from 0 to 1, over the picture in colour."""
+    heat = cv2.resize(heat, picture.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_TURBO)
+    opacity = 0.65 * heat[..., None] ** 0.7
+    return np.asarray(picture * (1 - opacity) + colours * opacity, np.uint8)
+
+
+def sheet(tiles: list[Picture], across: int) -> Picture:
+    return np.vstack([np.hstack(tiles[at : at + across]) for at in range(0, len(tiles), across)])
 
 
 def png(picture: Picture) -> bytes:

@@ -1,7 +1,6 @@
 """A bundle is a folder of ONNX graphs, described by its `model.json`."""
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -14,9 +13,10 @@ from polaract.event_rules import EventRules
 from polaract.files import checksum
 from polaract.polarization.layouts import SONY_CELL
 from polaract.polarization.reduce import Reduction
+from polaract.recognizers.history import Results, Training
 from polaract.settings import CellOrder, Positive, WxH, describe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD = "model.json"
 DEMO = "demo"
 
@@ -52,8 +52,8 @@ class Card(BaseModel):
     )
     method: dict[str, Any] = Field(default={}, description="Settings of this kind of model")
     parts: dict[str, dict[str, str]] = Field(default={}, description="Pretrained, with licences")
-    training: dict[str, Any] = {}
-    results: dict[str, Any] = {}
+    training: Training = Field(default_factory=Training)
+    results: Results = Field(default_factory=Results)
     shrink: int = Field(
         default=1, exclude=True, description="Set on loading, if the graph takes smaller frames"
     )
@@ -62,6 +62,10 @@ class Card(BaseModel):
     @field_serializer("events")
     def _only_stated_rules(self, events: EventRules) -> dict[str, Any]:
         return events.model_dump(exclude_unset=True)
+
+    @field_serializer("training", "results")
+    def _only_stated(self, record: BaseModel) -> dict[str, Any]:
+        return record.model_dump(mode="json", exclude_defaults=True)
 
     @property
     def window_s(self) -> float:
@@ -108,30 +112,12 @@ def checksums(bundle: Path) -> dict[str, str]:
 
 def check_graphs(bundle: Path, card: Card) -> None:
     """Refuses a graph from another bundle, as when one is being copied over another."""
-    if card.format_version > 1:
-        mismatched = [name for name, _ in checksums(bundle).items() - card.checksums.items()]
-    else:
-        mismatched = _mismatched_of_format_1(bundle, card)
-    if mismatched:
+    found = checksums(bundle) if card.format_version > 1 else {}  # Format 1 has no checksums.
+    if mismatched := sorted(name for name, _ in found.items() - card.checksums.items()):
         raise BundleError(
-            f"{bundle}: {', '.join(sorted(mismatched))} and {CARD} are not of the same model; "
+            f"{bundle}: {', '.join(mismatched)} and {CARD} are not of the same model; "
             "copy the whole bundle again, into an empty folder"
         )
-
-
-def _mismatched_of_format_1(bundle: Path, card: Card) -> list[str]:
-    """Format 1 has no checksums, but all of an STP-Net's graphs hold the same output biases."""
-    biases = {}
-    for path in served_files(bundle)[1:] if card.kind == "stpnet" else []:
-        # In ONNX, a tensor's name is followed by its bytes' tag, their count and the bytes.
-        pattern = rb"output\.biasJ[\x80-\xff]*[\x00-\x7f](.{8})"
-        if found := re.search(pattern, path.read_bytes(), re.DOTALL):
-            biases[path.name] = found[1]
-    mismatched = list(biases) if len(set(biases.values())) > 1 else []
-    for precision, name in {"int8": "step.int8.onnx", "float16": "step.fp16.onnx"}.items():
-        served = card.results.get(precision, {}).get("served")
-        mismatched += [name] * (name in biases and not served)
-    return list(dict.fromkeys(mismatched))
 
 
 def stamp(bundle: Path) -> Stamp:

@@ -26,10 +26,10 @@ _LAYOUTS = {
 
 def check_destination(out: Path) -> None:
     if out.exists() and not (out / CARD).is_file() and (out.is_file() or any(out.iterdir())):
-        raise SettingError(f"--out {out} exists and is no bundle; choose another folder")
+        raise SettingError(f"{out} exists and is no bundle; choose another folder")
     make_folder(out.parent)
     if not os.access(out.parent, os.W_OK):
-        raise SettingError(f"--out {out}: its folder can't be written to")
+        raise SettingError(f"{out}: its folder can't be written to")
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from pathlib import Path
 from polaract.errors import BundleError
 from polaract.recognizers.bundle import Card, Precision, check_graphs, read_card, stamp
 from polaract.recognizers.recognizer import Recognizer
-from polaract.recognizers.session import Device
 from polaract.recognizers.stpnet import StpNet
+from polaract.session import Device
 
 
 def load(

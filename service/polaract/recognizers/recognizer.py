@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card
-from polaract.recognizers.session import Device
 from polaract.schemas import Prediction
+from polaract.session import Device
 
 
 class Stream(Protocol):

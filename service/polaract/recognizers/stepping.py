@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.recognizer import prediction_of
-from polaract.recognizers.session import Session
 from polaract.schemas import Prediction
+from polaract.session import Session
 
 
 class Batch:

@@ -12,10 +12,10 @@ from polaract.errors import BundleError
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import Card, Precision
 from polaract.recognizers.recognizer import Stream, prediction_of
-from polaract.recognizers.session import Device, Session, may_use_gpu
 from polaract.recognizers.stepping import Stepper
 from polaract.recognizers.stillness import RestingStream
 from polaract.schemas import Prediction
+from polaract.session import Device, Session, may_use_gpu
 
 WINDOW_GRAPH = "window.onnx"
 STEP_GRAPHS = {"float32": "step.onnx", "int8": "step.int8.onnx", "float16": "step.fp16.onnx"}

@@ -21,7 +21,7 @@ BACKLOG_S = 0.8
 OVERLOADED = "the machine can't keep up with its models, so its cameras take turns"
 
 
-class Listener(Protocol):
+class ZoneListener(Protocol):
     def on_results(self, results: list[Result], pick: PickedFrame, model_s: float) -> None:
         """`pick` is the newest frame, and `model_s` the model's time since its last prediction."""
 
@@ -39,7 +39,9 @@ def ring_slots(model: Recognizer) -> int:
 
 
 class Scheduler:
-    def __init__(self, pipeline: ZonePipeline, shedder: LoadShedder, listener: Listener) -> None:
+    def __init__(
+        self, pipeline: ZonePipeline, shedder: LoadShedder, listener: ZoneListener
+    ) -> None:
         self._pipeline, self._shedder, self._listener = pipeline, shedder, listener
         self._card, self._stride = pipeline.model.card, pipeline.model.stride
         self.ring = Ring(self._card.reduction.shape, ring_slots(pipeline.model))
@@ -50,6 +52,10 @@ class Scheduler:
         self._overloaded = False
         self._thread = threading.Thread(target=self._work, name="scheduler", daemon=True)
         self._thread.start()
+
+    @property
+    def backlog(self) -> int:
+        return self._queue.qsize()
 
     def submit(self, item: PickedFrame | Gap) -> None:
         self._queue.put(item)
@@ -94,7 +100,7 @@ class Scheduler:
             self._report_skipped(unread=1)
             return
         # A model that can't stream classifies only the newest window that is due.
-        predict = self._card.streams or self._queue.qsize() < self._stride
+        predict = self._card.streams or self.backlog < self._stride
         start_s, cpu_start_s = time.monotonic(), time.thread_time()
         results = self._pipeline.update(
             frame, pick.frame_index, pick.time_s, pick.doubt, predict, pad=not self._overloaded

@@ -6,12 +6,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, Field
-
-from polaract.capture.protocol import ReadTakeTime, Record
+from polaract.answers import Mark, TakeReport
+from polaract.capture.protocol import ReadTakeTime, RecordOrder
 from polaract.capture.recorder import RecordingSummary
 from polaract.errors import LimitError, PolaractError
-from polaract.learning.marks import Mark, Notes, read_notes, write_notes
+from polaract.labels.marks import Notes, read_notes, write_notes
 from polaract.runtime.camera import Camera
 from polaract.storage.marking import MAX_MARKS, OPEN_END_S, finish_take, unfinished_takes, within
 from polaract.storage.recordings import RecordingStore, StoredRecording
@@ -19,20 +18,11 @@ from polaract.storage.recordings import RecordingStore, StoredRecording
 _RETRY_S = 1.0
 
 
-class TakeReport(BaseModel):
-    id: str = Field(description="Its recording will have the same")
-    camera: str
-    zone: str | None
-    seconds: float
-    marks: list[Mark]
-    marking: str | None = Field(description="The label of the mark that is still open")
-
-
 class Take:
     """Each mark is on the disk at once, so that a take which is cut short keeps its marks."""
 
     def __init__(
-        self, store: RecordingStore, camera: Camera, zone: str | None, request: Record
+        self, store: RecordingStore, camera: Camera, zone: str | None, request: RecordOrder
     ) -> None:
         self._store, self._camera, self._zone, self._path = store, camera, zone, request.path
         self.id = store.at(request.path).id
@@ -105,7 +95,7 @@ class Takes:
     def get(self, id: str) -> Take | None:
         return self._running.get(id)
 
-    def start(self, camera: Camera, zone: str | None, request: Record) -> Take:
+    def start(self, camera: Camera, zone: str | None, request: RecordOrder) -> Take:
         try:
             take = Take(self._store, camera, zone, request)
         except (PolaractError, OSError):

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from polaract.cache import unused_entries
 from polaract.config import ClipsConfig
 from polaract.errors import SettingError
 from polaract.files import RESERVE_BYTES, make_folder, make_room
-from polaract.learning.cache import unused_entries
 from polaract.storage.trash import Trash
 
 DATABASE, RECORDINGS, CLIPS = "events.sqlite3", "recordings", "clips"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from polaract.errors import StorageError
-from polaract.learning.manifest import folded
+from polaract.labels.manifest import folded
 
 # Each script takes the database to the next format. A new database runs them all.
 _MIGRATIONS = [

@@ -7,19 +7,13 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
+from polaract.answers import Mark
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file
 from polaract.errors import ClipError, InternalError, SettingError
 from polaract.files import Stamp, size_bytes, stamp, sync
-from polaract.learning.marks import (
-    SUFFIX,
-    TAKES,
-    Mark,
-    Notes,
-    clip_of_notes,
-    write_notes,
-)
-from polaract.learning.spans import FrameTimes
+from polaract.labels.marks import SUFFIX, TAKES, Notes, clip_of_notes, write_notes
+from polaract.labels.spans import FrameTimes
 from polaract.storage.recordings import RecordingStore, StoredRecording, spelled
 
 log = logging.getLogger(__name__)

@@ -17,17 +17,17 @@ from functools import lru_cache
 from pathlib import Path
 from uuid import uuid4
 
+from polaract.answers import Mark
 from polaract.clips.names import folder_of_label, is_clutter
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file
 from polaract.errors import SettingError
 from polaract.files import make_folder, remove, sync
-from polaract.learning.datasets import find_manifest
-from polaract.learning.manifest import folded
-from polaract.learning.marks import (
+from polaract.labels.datasets import find_manifest
+from polaract.labels.manifest import folded
+from polaract.labels.marks import (
     NO_NOTES,
     TAKES,
-    Mark,
     Notes,
     clips_in,
     label_of,
@@ -35,7 +35,7 @@ from polaract.learning.marks import (
     read_notes,
     write_notes,
 )
-from polaract.learning.spans import IGNORE
+from polaract.labels.spans import IGNORE
 from polaract.schemas import RESERVED_LABELS, EventMessage
 from polaract.storage.data_folder import DataFolder
 

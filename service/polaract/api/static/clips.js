@@ -2,7 +2,7 @@
 
 import { button, field, filePicker, fill, h, icon, iconButton, say, setOptions, svg } from "./dom.js";
 import { clock, colour, counted, percent, sentence, showScores, tag } from "./format.js";
-import { optionsForm, optionsNamedIn } from "./options.js";
+import { optionsForm } from "./options.js";
 import { follow, service, sleep, upload, url } from "./service.js";
 import { markStrip, spanOf } from "./timeline.js";
 
@@ -64,7 +64,7 @@ function clipCard(file) {
       fill(body, answerOf(answer));
     }, (error) => {
       const text = error.detail ? sentence(error.detail.replace(`${file.name}: `, "")) : error.message;
-      const names = optionsNamedIn(text);
+      const names = error.needs ?? [];
       say(status, "");
       fill(body, h("p.notice.bad", text), names.length
         ? optionsForm(names, options, "Try again", start)

@@ -4,7 +4,7 @@ import { attempt, button, card, clamp, field, fill, form, h, icon, onKey, redraw
 import { changeRecording, deleteRecording, nameOf } from "./examples.js";
 import { counted, duration, sentence, tag } from "./format.js";
 import { LabelPad, labelInput, spelled } from "./labels.js";
-import { optionsForm, optionsNamedIn } from "./options.js";
+import { optionsForm } from "./options.js";
 import { Player, backLink } from "./player.js";
 import { get, url } from "./service.js";
 import { SHORTEST_S, roomAt, spanOf } from "./timeline.js";
@@ -43,8 +43,7 @@ class Editor {
     say(this.#title, nameOf(recording));
     this.#undo.disabled = true;
     if (recording.problem) {
-      const names = optionsNamedIn(recording.problem);
-      const mend = names.length > 0 && this.#optionsForm(names);
+      const mend = recording.needs.length > 0 && this.#optionsForm(recording.needs);
       this.nodes = [title, warning, card("This file can't be read yet", h("p.notice.bad", sentence(recording.problem)), mend)];
       return;
     }

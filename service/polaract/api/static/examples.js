@@ -6,7 +6,7 @@ import { getRecordings } from "./labels.js";
 import { thumbnail } from "./player.js";
 import { get, send, upload, url } from "./service.js";
 import { markStrip } from "./timeline.js";
-import { optionsForm, optionsNamedIn } from "./options.js";
+import { optionsForm } from "./options.js";
 
 const EXAMPLES_A_PAGE = 48;
 const TAKES_A_PAGE = 4;
@@ -59,7 +59,7 @@ export function uploadFiles(files) {
           if (files.length === 1 && location.hash === "#/examples") location.hash = url`#/examples/${id}`;
           else changed();
         } catch (error) {
-          const names = optionsNamedIn(error.message);
+          const names = error.needs ?? [];
           say(status, "");
           row.append(h("p.notice.bad", error.detail ?? error.message), names.length ? optionsForm(names, options, "Try again", start) : "");
         }

@@ -1,4 +1,4 @@
-// Asking for what a file doesn't say of itself. The service's error names what is missing.
+// Asking for what a file doesn't say of itself. The service's error says what it `needs`.
 
 import { field, form, h } from "./dom.js";
 
@@ -15,8 +15,6 @@ const OPTIONS = {
   pixel_format: ["Pixel format", "Mono8"],
   cell: ["Angles of the mosaic", "90,45,135,0"],
 };
-
-export const optionsNamedIn = (error) => Object.keys(OPTIONS).filter((name) => new RegExp(`\\b${name}\\b`).test(error));
 
 /** A form with those options and the ones that have a value. `apply` gets all that are filled in. */
 export function optionsForm(names, values, action, apply) {

@@ -15,12 +15,12 @@ export const query = (values) =>
 
 function refusal(status, text) {
   if (status === 401) location.reload();
-  let detail;
+  let detail, needs;
   try {
-    detail = JSON.parse(text).detail;
+    ({ detail, needs } = JSON.parse(text));
   } catch { /* A proxy's page, or a server that is stopping. */ }
   const message = detail ? sentence(detail) : status === 413 ? "It is too large for the server." : NO_ANSWER;
-  return Object.assign(new Error(message), { status, detail });
+  return Object.assign(new Error(message), { status, detail, needs });
 }
 
 /** Gives the answer as JSON, or as `kind` says. Each error's message can be shown as it is. */

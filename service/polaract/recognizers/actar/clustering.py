@@ -1,5 +1,6 @@
 """Choosing key poses: the ones nearest to the centres of clusters in the poses' embedding."""
 
+import warnings
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -19,9 +20,7 @@ def key_indices(points: NDArray[Any], count: int, method: Selection) -> list[int
         return evenly
     if method == "random":
         return sorted(map(int, np.random.default_rng(0).choice(len(points), count, replace=False)))
-    centres = _kmeans(points, points[evenly])
-    if method != "kmeans":
-        centres = (_dec if method == "dec" else _gmm)(points, centres)
+    centres = _centres(points.astype(float), points[evenly], method)
     chosen: list[int] = []
     for distances in _squared(points, centres).T:
         chosen.append(next(int(row) for row in distances.argsort() if row not in chosen))
@@ -32,29 +31,20 @@ def _squared(points: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.square(points[:, None] - centres).sum(2))
 
 
-def _kmeans(points: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:
-    for _ in range(_ROUNDS):
-        members = np.eye(len(centres))[_squared(points, centres).argmin(1)]
-        counts = members.sum(0)[:, None]
-        centres = np.where(counts > 0, members.T @ points / counts.clip(min=1), centres)
-    return centres
+def _centres(points: NDArray[Any], start: NDArray[Any], method: Selection) -> NDArray[Any]:
+    from sklearn.cluster import KMeans
+    from sklearn.mixture import GaussianMixture
 
-
-def _gmm(points: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:
-    """Expectation-maximization, with diagonal covariances."""
-    floor = 0.01 * points.var() + 1e-9
-    variances = np.full_like(centres, _squared(points, centres).min(1).mean() + floor)
-    weights = np.ones(len(centres))
-    for _ in range(_ROUNDS):
-        squares = np.square(points[:, None] - centres)
-        logs = np.log(weights) - (squares / variances + np.log(variances)).sum(2) / 2
-        shares = np.exp(logs - logs.max(1, keepdims=True)) + 1e-12
-        shares /= shares.sum(1, keepdims=True)
-        weights = shares.sum(0)
-        centres = shares.T @ points / weights[:, None]
-        squares = np.square(points[:, None] - centres)
-        variances = (shares[..., None] * squares).sum(0) / weights[:, None] + floor
-    return centres
+    # Poses that repeat make fewer clusters, which does no harm.
+    with warnings.catch_warnings(action="ignore"):
+        centres = KMeans(len(start), init=start, max_iter=_ROUNDS).fit(points).cluster_centers_
+        if method == "gmm":
+            settings = {"reg_covar": 0.01 * points.var() + 1e-9, "random_state": 0}
+            mixture = GaussianMixture(
+                len(start), covariance_type="diag", means_init=centres, **settings
+            )
+            centres = mixture.fit(points).means_
+    return _dec(points, centres) if method == "dec" else np.asarray(centres)
 
 
 def _dec(points: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polaract.errors import BundleError
 from polaract.recognizers.actar.picture import Grey, as_batch
-from polaract.recognizers.session import Session
+from polaract.session import Session
 
 MAX_PEOPLE = 20
 LEAST_SCORE = 0.1

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from polaract.features.union import FeatureUnion
 from polaract.polarization.views import Picture
 from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
 from polaract.recognizers.actar.clustering import Selection, key_indices
@@ -15,15 +16,15 @@ from polaract.recognizers.actar.encoding import cartesian, polar
 from polaract.recognizers.actar.grid import grid
 from polaract.recognizers.actar.movement import movement
 from polaract.recognizers.actar.people import PoseModels, TrackedFrame, Tracking
-from polaract.recognizers.actar.surroundings import motion_vector, moving_places
-from polaract.recognizers.session import Session
+from polaract.recognizers.actar.surroundings import motion_records, motion_vector
+from polaract.session import Session
 from polaract.settings import Count, Lowercase
 
 EMBEDDING_GRAPH = "embedding.onnx"
 MAX_ACTORS = 4
 
 
-class Method(Tracking):
+class ActarMethod(Tracking):
     """The settings that serving needs too."""
 
     int8_detector: bool = False
@@ -47,9 +48,9 @@ class Gatherer:
 
     pose_models: PoseModels
     embedding: Session
-    method: Method
+    method: ActarMethod
     fps: float
-    encoder: Session | None = None  # Of motion descriptors.
+    encoder: FeatureUnion | None = None  # Of motion descriptors.
 
     def __call__(self, window: Sequence[TrackedFrame]) -> list["Evidence"]:
         """The key actor's first. Empty if nobody is there."""
@@ -85,5 +86,5 @@ class Evidence:
         """Empty without an encoder."""
         if not (encoder := self._gatherer.encoder):
             return np.zeros(0, np.float32)
-        places = moving_places(self._window, self.actor, self._method.motion_every)
-        return motion_vector(encoder, places)
+        records = motion_records(self._window, self.actor, self._method.motion_every)
+        return motion_vector(encoder, records)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polaract.errors import BundleError
 from polaract.recognizers.actar.picture import Box, Grey, as_batch, thumbnail, trunk_of
-from polaract.recognizers.session import Session
+from polaract.session import Session
 
 _WIDTH = 320
 _NOISE_PIXELS = 0.4

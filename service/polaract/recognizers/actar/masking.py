@@ -10,7 +10,7 @@ from polaract.recognizers.actar.people import PoseModels
 from polaract.recognizers.actar.picture import grey_of
 from polaract.recognizers.actar.poses import BlazePose
 from polaract.recognizers.actar.tracker import STARTS
-from polaract.recognizers.session import Device
+from polaract.session import Device
 
 _MOST_PEOPLE = 4
 

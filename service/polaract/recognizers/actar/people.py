@@ -11,7 +11,7 @@ from polaract.recognizers.actar.flow import Field, Flow
 from polaract.recognizers.actar.picture import Box, Grey
 from polaract.recognizers.actar.poses import Pose, pose_model
 from polaract.recognizers.actar.tracker import ByteTrack, Track
-from polaract.recognizers.session import Device, Session
+from polaract.session import Device, Session
 from polaract.settings import Count, Settings
 
 DETECTOR_GRAPH, POSE_GRAPH, FLOW_GRAPH = "detector.onnx", "pose.onnx", "flow.onnx"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polaract.errors import BundleError
 from polaract.recognizers.actar.picture import Box, Grey, as_batch, cropped, framing
-from polaract.recognizers.session import Session
+from polaract.session import Session
 
 Pose: TypeAlias = NDArray[Any]
 """(17, 3): x and y in the picture's pixels, and a confidence from 0 to 1."""

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from polaract.features.dense import DenseMotion
+from polaract.features.union import FeatureUnion
 from polaract.polarization.reduce import Reduced
-from polaract.recognizers.actar.evidence import EMBEDDING_GRAPH, Gatherer, Method
+from polaract.recognizers.actar.evidence import EMBEDDING_GRAPH, ActarMethod, Gatherer
 from polaract.recognizers.actar.people import PersonTracker, PoseModels, TrackedFrame
 from polaract.recognizers.actar.picture import grey_of
 from polaract.recognizers.bundle import CARD, Card
-from polaract.recognizers.session import Device, Session
-from polaract.recognizers.taught import descriptors
-from polaract.recognizers.taught.features import ENCODER_GRAPH
 from polaract.schemas import NO_ACTION, Actor, Prediction
+from polaract.session import Device, Session
 
 CLASSIFIER_GRAPH = "classifier.onnx"
 
@@ -25,12 +25,11 @@ class ActAR:
     precision = "float32"
 
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:
-        self.card, self.method = card, Method.checked(card.method, bundle / CARD)
-        if self.method.motion:
-            descriptors.check_version(card.training.get("descriptors", 0), bundle)
+        self.card, self.method = card, ActarMethod.checked(card.method, bundle / CARD)
         self.pose_models = PoseModels(bundle, device)
         embedding = Session(bundle / EMBEDDING_GRAPH)
-        encoder = Session(bundle / ENCODER_GRAPH) if self.method.motion else None
+        extractors = {DenseMotion.name: {"version": card.training.descriptors}}
+        encoder = FeatureUnion.load(extractors, bundle) if self.method.motion else None
         self.gather = Gatherer(self.pose_models, embedding, self.method, card.fps, encoder)
         self._classifier = Session(bundle / CLASSIFIER_GRAPH, device)
         self.device, self.stride = self._classifier.device, self.method.predict_every

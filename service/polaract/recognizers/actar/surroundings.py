@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polaract.features.dense import DenseMotion
+from polaract.features.motion import SIZE
+from polaract.features.pooling import MotionSum, Normaliser
+from polaract.features.union import FeatureUnion
 from polaract.recognizers.actar.actor import Tracklet
 from polaract.recognizers.actar.people import TrackedFrame
 from polaract.recognizers.actar.picture import Box, cropped, framing
-from polaract.recognizers.session import Session
-from polaract.recognizers.taught import features
-from polaract.recognizers.taught.descriptors import INTENSITY_KINDS, Describer, Places
-from polaract.recognizers.taught.motion import SIZE
 
 _REACH = 1.5  # In the actor's heights. Whoever is further away takes no part.
 _MARGIN = 1.1
-_FAINT = [1500.0] * len(INTENSITY_KINDS)  # A few hundredths of a gesture's vector.
+_NORM_FLOOR = 1500  # A few hundredths of a gesture's vector.
 
 
 def surroundings(actor: Tracklet) -> Box:
@@ -34,18 +34,20 @@ def surroundings(actor: Tracklet) -> Box:
     return np.concatenate([np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]])
 
 
-def moving_places(window: Sequence[TrackedFrame], actor: Tracklet, every: int = 1) -> Places:
+def motion_records(window: Sequence[TrackedFrame], actor: Tracklet, every: int = 1) -> NDArray[Any]:
     """Of each `every`-th frame from the actor's first to their last."""
-    crop, describer = framing(surroundings(actor), *SIZE, _MARGIN), Describer(polarized=False)
+    crop, read = (
+        framing(surroundings(actor), *SIZE, _MARGIN),
+        FeatureUnion([DenseMotion()]).stream(),
+    )
     frames = window[actor.places[0] : actor.places[-1] + 1 : every]
     pictures = (cropped(frame.picture, crop, *SIZE).astype(np.uint16) for frame in frames)
-    places = [describer.update(np.broadcast_to(x, (4, *x.shape))) for x in pictures]
-    return Places._make(map(np.array, zip(*places, strict=True)))
+    return np.hstack([read(np.broadcast_to(x, (4, *x.shape))) for x in pictures])
 
 
-def motion_vector(encoder: Session, places: Places) -> NDArray[Any]:
+def motion_vector(union: FeatureUnion, records: NDArray[Any]) -> NDArray[Any]:
     """What moved how and, with less weight, in which order. Its length is about 1."""
-    total = features.ClipSum()
-    total.add(features.encode(encoder, places), features.motion_of(places.weights))
-    mean, order = features.normalised(total.vectors(), _FAINT)
-    return np.asarray(np.append(0.8 * mean, 0.6 * order) / len(_FAINT) ** 0.5, np.float32)
+    total, blocks = MotionSum(), union.blocks
+    total.add(union.vectors(records), union.motion(records))
+    mean, order = Normaliser(blocks, [_NORM_FLOOR] * len(blocks))(total.vectors())
+    return np.asarray(np.append(0.8 * mean, 0.6 * order) / len(blocks) ** 0.5, np.float32)

@@ -4,6 +4,7 @@ The clip head is linear in features that are sums over frames and places, but fo
 So its score can be shared out among them.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,14 +18,14 @@ from numpy.typing import NDArray
 from polaract.clips.frame import Frame
 from polaract.clips.sampling import longest_run
 from polaract.errors import SettingError
+from polaract.features.dense import DenseMotion
+from polaract.features.descriptors import COLUMNS, PAIRS, PLACES, ROWS
+from polaract.features.extractor import Extractor
+from polaract.features.pooling import MotionSum, Vectors, columns
 from polaract.polarization.reduce import Size, within
-from polaract.polarization.views import Picture, View, render, titled
+from polaract.polarization.views import Picture, View, render, sheet, titled, with_heat
 from polaract.recognizers.bundle import Card
-from polaract.recognizers.session import Session
-from polaract.recognizers.taught import features
-from polaract.recognizers.taught.descriptors import COLUMNS, PLACES, ROWS, Places
-from polaract.recognizers.taught.features import ClipSum, Vectors
-from polaract.recognizers.taught.recognizer import FrameEncoder, Taught
+from polaract.recognizers.taught.recognizer import Taught
 
 _TILES, _ACROSS, _TILE = 8, 4, Size(320, 320)
 _CHART_HEIGHT = 110
@@ -48,8 +49,7 @@ class Explanation:
     def picture(self) -> Picture:
         """The moments with their evidence in colour, above a chart of the evidence over time."""
         hottest = max(float(moment.heat.max()) for moment in self.moments)
-        tiles = [_tile(moment, hottest) for moment in self.moments]
-        grid = np.vstack([np.hstack(tiles[at : at + _ACROSS]) for at in range(0, _TILES, _ACROSS)])
+        grid = sheet([_tile(moment, hottest) for moment in self.moments], _ACROSS)
         return np.vstack([grid, self._chart(grid.shape[1])])
 
     def _chart(self, width: int) -> Picture:
@@ -69,7 +69,7 @@ def explain(
 ) -> Explanation:
     """Explains the answer for the whole clip, or another `label`. It reads the clip four times."""
     model = Taught(bundle, card)
-    if model.network or not (encoder := model.encoder):
+    if "network" in (union := model.union).settings():
         raise SettingError(
             f"{bundle} reads a network's features, which don't say where in the picture they are; "
             "only a model that was taught without --features can be explained"
@@ -79,63 +79,64 @@ def explain(
 
     sampled = longest_run(frames, card.fps)
 
-    def described() -> Iterator[tuple[Frame, Vectors, Places]]:
-        run = FrameEncoder(model)
-        for frame in sampled():
-            vector = run.update(frame.reduced(card.reduction))
-            yield frame, vector, Places._make(x[0] for x in run.places)
+    def described() -> Iterator[tuple[Frame, NDArray[np.void]]]:
+        read = union.stream()
+        return ((frame, read(frame.reduced(card.reduction))) for frame in sampled())
 
-    clip, times_s, motion = ClipSum(), [], []
-    for frame, vector, places in described():
+    clip, times_s, motion = MotionSum(), [], np.zeros(0)
+    for frame, record in described():
         times_s.append(frame.time_s)
-        motion.append(features.motion_of(places.weights))
-        clip.add(vector, motion[-1][None])
+        motion = np.append(motion, union.motion(record))
+        clip.add(union.vectors(record), motion[-1:])
     answer = model.predicted(model.clip_head, clip.vectors())
     label = label or answer.label
-    slopes = _slopes(bundle, card.labels.index(label), clip.vectors(), model.method.faint)
-    parts = clip.weights(np.cumsum(motion) - np.divide(motion, 2))
+    slopes = _slopes(model, card.labels.index(label), clip.vectors())
+    parts = (clip.mixing() @ [np.ones_like(motion), motion.cumsum() - motion / 2]).T
 
-    def worth(position: int, vectors: Vectors) -> NDArray[Any]:
-        """(frames, kinds)"""
-        return np.asarray((vectors * np.tensordot(parts[:, position], slopes, 1)).sum(2))
-
-    evidence = np.array([worth(at, x).sum() for at, (_, x, _) in enumerate(described())])
+    evidence = np.array(
+        [union.vectors(x)[0] @ (parts[at] @ slopes) for at, (_, x) in enumerate(described())]
+    )
     reached = np.cumsum(evidence.clip(min=0) + 1e-9)
     steps = np.arange(_TILES)
     marks = np.searchsorted(reached, (steps + 0.5) / _TILES * reached[-1])
     # A frame with much evidence is shown once, and followed by the next.
     shown = (np.maximum.accumulate(marks - steps) + steps).clip(max=len(reached) - 1).tolist()
-    moments = {}
-    for at, (frame, _, places) in enumerate(described()):
+    # Heat is drawn on the middle one of the frames that its descriptors span.
+    moments, recent = {}, deque[Frame](maxlen=PAIRS // 2 + 1)
+    for at, (frame, record) in enumerate(described()):
+        recent.append(frame)
         if at in shown:
-            heat = _heat(places, worth(at, _place_vectors(encoder, places)))
-            picture = render(within(frame.planes(), _TILE), View.INTENSITY)
-            moments[at] = Moment(frame.time_s, picture, heat)
+            heat = _heat(union.extractors[0], record[DenseMotion.name], parts[at] @ slopes)
+            picture = render(within(recent[0].planes(), _TILE), View.INTENSITY)
+            moments[at] = Moment(recent[0].time_s, picture, heat)
     return Explanation(
         label, answer.scores[label], np.array(times_s), evidence, [moments[at] for at in shown]
     )
 
 
-def _slopes(bundle: Path, label: int, vectors: Vectors, faint: list[float]) -> Vectors:
+def _slopes(model: Taught, label: int, vectors: Vectors) -> Vectors:
     """What a unit of each entry of the clip's vectors adds to the label's lead over the others."""
-    tensors = onnx.load(bundle / features.CLIP_HEAD).graph.initializer
+    tensors = onnx.load(model.clip_head.path).graph.initializer
     [weights] = (onnx.numpy_helper.to_array(x) for x in tensors if x.name == "weights")
-    normalised = features.normalised(vectors, faint)
-    lead = (weights[label] - weights.mean(0)).reshape(normalised.shape)
+    features, blocks = model.normalised(vectors), model.union.blocks
+    worth = (weights[label] - weights.mean(0)).reshape(features.shape) * abs(features)
     # An entry near 0 is the rest of parts that cancel, and mustn't blow them up.
-    sizes = abs(vectors) + 0.1 * abs(vectors).mean(2, keepdims=True) + 1e-9
-    return np.asarray((lead * abs(normalised))[..., :-1] / sizes)
+    sizes = (abs(vectors[:, own]) for own in columns(blocks))
+    return np.hstack(
+        [
+            worth[:, own][:, :-1] / (size + 0.1 * size.mean(1, keepdims=True) + 1e-9)
+            for own, size in zip(columns(blocks, 1), sizes, strict=True)
+        ]
+    )
 
 
-def _place_vectors(encoder: Session, places: Places) -> Vectors:
-    """Each place's own part of the frame's vector."""
-    each = Places._make(part[None].repeat(PLACES, 0) for part in places)
-    alone = each.weights * np.eye(PLACES, dtype=np.float32)[:, None]
-    return features.encode(encoder, each._replace(weights=alone))
-
-
-def _heat(places: Places, evidence: NDArray[Any]) -> NDArray[np.float32]:
-    heat, (columns, rows) = np.zeros((ROWS, COLUMNS), np.float32), places.cells.T
+def _heat(dense: Extractor, record: NDArray[Any], slopes: NDArray[Any]) -> NDArray[np.float32]:
+    """Encodes each place alone, which gives its own part of the frame's vector."""
+    alone = record.repeat(PLACES)
+    alone["weights"] *= np.eye(PLACES, dtype=np.float32)[:, None]
+    vectors = dense.vectors(alone)
+    evidence = (vectors * slopes[: len(vectors.T)]).reshape(PLACES, len(dense.blocks), -1).sum(2)
+    heat, (columns, rows) = np.zeros((ROWS, COLUMNS), np.float32), record["cells"][0].T
     for down, right in np.ndindex(2, 2):
         np.add.at(heat, (rows + down, columns + right), evidence / 4)
     return heat
@@ -144,9 +145,5 @@ def _heat(places: Places, evidence: NDArray[Any]) -> NDArray[np.float32]:
 def _tile(moment: Moment, hottest: float) -> Picture:
     height, width = moment.picture.shape[:2]
     size = (_TILE.width, min(max(round(_TILE.width * height / width), 40), 2 * _TILE.height))
-    heat = cv2.resize(moment.heat, size, interpolation=cv2.INTER_CUBIC) / max(hottest, 1e-9)
-    heat = heat.clip(0, 1)
-    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_TURBO)
-    opacity = 0.6 * heat[..., None] ** 0.7
-    mixed = cv2.resize(moment.picture, size) * (1 - opacity) + colours * opacity
-    return titled(mixed.astype(np.uint8), f"{moment.time_s:.2f} s")
+    mixed = with_heat(cv2.resize(moment.picture, size), moment.heat / max(hottest, 1e-9))
+    return titled(mixed, f"{moment.time_s:.2f} s")

@@ -1,26 +1,55 @@
 """A taught model. One head scores the latest windows of a stream, and one a whole cut clip."""
 
-from collections import deque
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import Field, model_validator
 
 from polaract.errors import BundleError
+from polaract.features.codebook import VECTOR_LENGTH
+from polaract.features.descriptors import KINDS
+from polaract.features.pooling import Normaliser, Vectors, Window, window_weights
+from polaract.features.union import FeatureUnion
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import CARD, Card
 from polaract.recognizers.recognizer import Stream, prediction_of
-from polaract.recognizers.session import Device, Session
 from polaract.recognizers.stillness import RestingStream
-from polaract.recognizers.taught import descriptors, features, motion
-from polaract.recognizers.taught.descriptors import Describer, Places
-from polaract.recognizers.taught.features import Method, Vectors
-from polaract.recognizers.taught.network import NETWORK_GRAPH, Network, NetworkStream
 from polaract.schemas import Prediction
-from polaract.settings import describe
+from polaract.session import Device, Session
+from polaract.settings import Positive, Settings
+
+WINDOW_HEAD, CLIP_HEAD = "window_head.onnx", "clip_head.onnx"
+
+
+class TaughtMethod(Settings):
+    """A taught model's `method`, in its card."""
+
+    extractors: dict[str, dict[str, Any]] = Field(description="Each one's settings")
+    blocks: dict[str, Positive] = Field(description="The blocks of features, with norm floors")
+    windows: list[Window] = Field(min_length=1, description="What the window head reads")
+    longest_clip_s: Positive = Field(description="Up to this length, a clip is judged as a whole")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """That had a floor for each kind of descriptor, and a last one for any network."""
+        if "faint" not in given:
+            return given
+        floors, network = given["faint"], given.get("network")
+        kinds = KINDS[: len(floors) - bool(network)]
+        extractors = {"dense_motion": {"polarized": kinds == KINDS, "encodes": bool(kinds)}}
+        if network:
+            extractors["network"] = network | {
+                "length": VECTOR_LENGTH,
+                "lag": network["reach"] // 2,
+            }
+        blocks = dict(zip([*kinds, "network"], floors, strict=False))
+        kept = {key: given.get(key) for key in ("windows", "longest_clip_s")}
+        return kept | {"extractors": extractors, "blocks": blocks}
 
 
 class Taught:
@@ -32,34 +61,25 @@ class Taught:
     needs_whole_window = False
 
     def __init__(self, bundle: Path, card: Card) -> None:
-        try:
-            self.card, self.method = card, Method.model_validate(card.method)
-        except ValidationError as error:
-            raise BundleError(f"{bundle / CARD}: method: {describe(error.errors())}") from error
-        descriptors.check_version(self.method.descriptors, bundle)
-        self.longest_clip_s = self.method.longest_clip_s
-        use, kinds = self.method.network, len(self.method.faint)
-        self.network = Network(Session(bundle / NETWORK_GRAPH), use) if use else None
-        described = kinds - bool(use)
-        self.encoder = Session(bundle / features.ENCODER_GRAPH) if described or not use else None
-        self.window_head = head = Session(bundle / features.WINDOW_HEAD)
-        self.clip_head = Session(bundle / features.CLIP_HEAD)
-        self.describes_polarization = described == descriptors.kind_count(polarized=True)
-
+        self.card, self.method = card, (method := TaughtMethod.checked(card.method, bundle / CARD))
+        self.longest_clip_s = method.longest_clip_s
+        self.union = union = FeatureUnion.load(method.extractors, bundle)
+        self.window_head = head = Session(bundle / WINDOW_HEAD)
+        self.clip_head = Session(bundle / CLIP_HEAD)
+        width = (union.length + len(union.blocks)) * len(method.windows)
         implied = [
-            (head.inputs["features"][:2], [len(self.method.windows), kinds]),
-            (head.outputs["scores"], [len(card.labels)]),
-            (self.encoder.outputs["vectors"][1] if self.encoder else 0, described),
-            (self.network.size if self.network else motion.SIZE, card.size),
-            (self.describes_polarization or bool(use and use.polarized), card.polarized),
+            (list(method.blocks), [block.name for block in union.blocks]),
+            (math.prod(_shape(head)), width),
+            (head.outputs["scores"][-1], len(card.labels)),
+            (any(block.input != "intensity" for block in union.blocks), card.polarized),
         ]
         if any(found != wanted for found, wanted in implied):
-            raise BundleError(f"{bundle}: {CARD} doesn't fit its graphs; teach the model again")
+            raise BundleError(f"{bundle}: {CARD} doesn't fit its graphs; copy the bundle again")
+        self.normalised = Normaliser(union.blocks, list(method.blocks.values()))
 
     def stream(self) -> Stream:
-        reach = max(descriptors.PAIRS, self.network.use.reach if self.network else 0)
         longest = max(end for _, end in self.method.windows)
-        return RestingStream(TaughtStream(self), longest + reach + 1)
+        return RestingStream(TaughtStream(self), longest + self.union.reach + 1)
 
     def predict_clip(self, frames: Iterable[Reduced]) -> Prediction:
         """Classifies all the frames together, as one example. They come at the model's rate."""
@@ -67,72 +87,43 @@ class Taught:
 
     def features(self, frames: Iterable[Reduced]) -> NDArray[np.float32]:
         """What `predict_clip` reads, as one vector. Alike actions have a large dot product."""
-        blocks = features.normalised(self._clip_vectors(frames), self.method.faint)
-        return np.asarray(blocks.ravel() / np.linalg.norm(blocks))
+        features = self.normalised(self._clip_vectors(frames)).ravel()
+        return np.asarray(features / np.linalg.norm(features))
 
     def predicted(self, head: Session, vectors: Vectors) -> Prediction:
-        [scores] = head.run(features.normalised(vectors, self.method.faint))
-        return prediction_of(self.card.labels, scores)
+        [scores] = head.run(self.normalised(vectors).reshape(_shape(head)))
+        return prediction_of(self.card.labels, scores.ravel())
 
     def _clip_vectors(self, frames: Iterable[Reduced]) -> Vectors:
-        """A network's features come `lag` frames late, so they are summed with earlier motion."""
-        encoder = FrameEncoder(self, measures_motion=True)
-        lag = self.network.lag if self.network else 0
-        clip, late, motions = features.ClipSum(), features.ClipSum(), deque[Any](maxlen=lag + 1)
-        for frame in self.network.held(frames) if self.network else frames:
-            vector = encoder.update(frame)
-            motions.append(encoder.motion)
-            clip.add(vector, motions[-1])
-            if 0 < lag < len(motions):
-                late.add(vector[:, -1:], motions[0])
-        vectors = clip.vectors()
-        if lag:
-            vectors[:, -1:] = late.vectors()
-        return vectors
+        union, read, total = self.union, self.union.stream(), self.union.clip_sum()
+
+        def add(frame: Reduced) -> None:
+            total.add(union.vectors(record := read(frame)), union.motion(record))
+
+        for frame in frames:
+            add(frame)
+        for _ in range(union.lag):
+            add(frame)
+        return total.vectors()
 
 
-class FrameEncoder:
-    """Gives each frame of one unbroken run its vector: the descriptors' kinds, then a network's.
-
-    A model of a network alone describes frames only to weigh those of a clip by their `motion`.
-    """
-
-    def __init__(self, model: Taught, measures_motion: bool = False) -> None:
-        self._encoder, self._network = model.encoder, model.network
-        describes = model.encoder or measures_motion
-        self._describer = Describer(model.describes_polarization) if describes else None
-        self._stream = NetworkStream(model.network) if model.network else None
-
-    def update(self, frame: Reduced) -> Vectors:
-        """(1, kinds, length)"""
-        kinds = []
-        if self._describer:
-            self.places = Places._make(x[None] for x in self._describer.update(frame))
-            if self._encoder:
-                kinds.append(features.encode(self._encoder, self.places))
-        if self._network and self._stream:
-            kinds.append(self._network.vectors(self._stream.update(frame)[None]))
-        return np.hstack(kinds)
-
-    @property
-    def motion(self) -> NDArray[Any]:
-        """(1,): how much moved in the newest frame."""
-        return features.motion_of(self.places.weights)
+def _shape(head: Session) -> list[int]:
+    return [side if isinstance(side, int) else 1 for side in head.inputs["features"]]
 
 
 class TaughtStream:
     """Before its first frame, the scene counts as still."""
 
     def __init__(self, model: Taught) -> None:
-        self._model, self._encoder = model, FrameEncoder(model)
-        self._weights = features.window_weights(model.method.windows)
-        self._ring = features.stillness(self._weights.shape[1], len(model.method.faint))
+        self._model, self._read = model, model.union.stream()
+        self._weights = window_weights(model.method.windows)
+        self._ring = np.zeros((self._weights.shape[1], model.union.length), np.float32)
         self._oldest = 0
 
     def update(self, frame: Reduced) -> None:
-        [self._ring[self._oldest]] = self._encoder.update(frame)
+        [self._ring[self._oldest]] = self._model.union.vectors(self._read(frame))
         self._oldest = (self._oldest + 1) % len(self._ring)
 
     def predict(self) -> Prediction:
-        vectors = features.pooled(np.roll(self._weights, self._oldest, axis=1), self._ring)
+        vectors = np.roll(self._weights, self._oldest, axis=1) @ self._ring
         return self._model.predicted(self._model.window_head, vectors)

@@ -19,7 +19,7 @@ from polaract.errors import CameraError
 from polaract.polarization.layouts import Cell, Layout
 from polaract.sources.source import SILENCE_S, CaptureSettings, Feed, Heartbeat, camera_cell
 from polaract.sources.stream.address import locate
-from polaract.sources.stream.receiver import Receiver
+from polaract.sources.stream.receiver import PacketReceiver
 from polaract.sources.stream.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -37,11 +37,11 @@ def watch(source: StreamSource, wanted: CaptureSettings) -> Feed:
     except CameraError as error:
         yield error
         return
-    with closing(Receiver(address)) as receiver:
+    with closing(PacketReceiver(address)) as receiver:
         yield from _live_frames(receiver, decoder, address.shown)
 
 
-def _live_frames(receiver: Receiver, decoder: _Decoder, shown: str) -> Feed:
+def _live_frames(receiver: PacketReceiver, decoder: _Decoder, shown: str) -> Feed:
     timeline, backlog = Timeline(), deque[tuple["av.Packet[av.VideoStream]", float]]()
     late_since_s = frameless_since_s = math.inf
     while True:

@@ -33,7 +33,7 @@ class Received:
     arrived_s: float
 
 
-class Receiver:
+class PacketReceiver:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._queue: SimpleQueue[Received | CameraError] = SimpleQueue()

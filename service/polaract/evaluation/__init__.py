@@ -1,0 +1,1 @@
+"""Measures of clips and events, and their report."""

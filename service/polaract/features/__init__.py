@@ -1,0 +1,1 @@
+"""What is read from each frame, as named blocks of features."""

@@ -1,0 +1,98 @@
+"""From frames' vectors to the features that a head reads.
+
+A window's vector is a weighted sum of its frames' vectors. So each frame is encoded once, whatever
+the windows, and a stream gives what teaching saw.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polaract.features.extractor import Block
+
+Vectors: TypeAlias = NDArray[Any]
+"""(frames or windows, length) float32."""
+
+Window: TypeAlias = tuple[int, int]
+"""The frames from so many ago, to just before so many ago: (0, 4) are the newest four."""
+
+_STILLNESS = 0.5
+
+
+def window_weights(windows: Sequence[Window]) -> NDArray[np.float32]:
+    """(windows, frames): each frame's part in each window's mean. The newest frame is last."""
+    ago = np.arange(max(end for _, end in windows))[::-1]
+    return np.array([((ago >= a) & (ago < b)) / (b - a) for a, b in windows], np.float32)
+
+
+class ClipSum:
+    """A whole clip's two vectors, in constant memory: its mean, and its order.
+
+    The mean is over as many frames as the motion fills, so that idle time changes nothing. The
+    order is the same mean, with frames weighted from -1 at the motion's start to 1 at its end.
+    `lags` says, for each entry of a vector, how many frames late it tells of a motion.
+    """
+
+    def __init__(self, lags: ArrayLike = 0) -> None:
+        self._lags, self._waiting = np.asarray(lags), np.zeros(0)
+        self._sums = {lag: MotionSum() for lag in np.unique(lags).tolist()}
+
+    def add(self, vectors: Vectors, motion: NDArray[Any]) -> None:
+        motion = np.append(self._waiting, motion)
+        for lag, total in self._sums.items():
+            if (count := min(len(vectors), len(motion) - lag)) > 0:
+                total.add(vectors[-count:], motion[: len(motion) - lag][-count:])
+        self._waiting = motion[max(len(motion) - max(self._sums), 0) :]
+
+    def vectors(self) -> Vectors:
+        return np.asarray(sum(x.vectors() * (self._lags == lag) for lag, x in self._sums.items()))
+
+
+class MotionSum:
+    """The same, of vectors that have no lag."""
+
+    def __init__(self) -> None:
+        self._sums: Any = np.zeros((2, 1))
+        self._motion = self._squares = 1e-9
+
+    def add(self, vectors: Vectors, motion: NDArray[Any]) -> None:
+        so_far = self._motion + motion.cumsum() - motion / 2
+        self._sums = self._sums + np.array([np.ones_like(so_far), so_far], np.float32) @ vectors
+        self._motion += float(motion.sum())
+        self._squares += float(motion @ motion)
+
+    def vectors(self) -> Vectors:
+        return np.asarray(self.mixing() @ self._sums, np.float32)
+
+    def mixing(self) -> NDArray[Any]:
+        """(2, 2): a frame's part in `vectors`, from 1 and from how much had moved before it."""
+        frames = max(self._motion**2 / self._squares, 1)
+        return np.array([[1 / frames, 0], [-1 / frames, 2 / self._motion / frames]])
+
+
+def columns(blocks: Sequence[Block], extra: int = 0) -> list[slice]:
+    """Where each block lies in a vector, or with one `extra` entry each, in its features."""
+    edges = np.cumsum([0, *(block.length + extra for block in blocks)]).tolist()
+    return list(map(slice, edges, edges[1:]))
+
+
+class Normaliser:
+    """Takes signed square roots, scales each block to unit length, and ends it with a stillness.
+
+    A block of its `norm_floor`'s size gets half of that length, so noise isn't blown up.
+    """
+
+    def __init__(self, blocks: Sequence[Block], norm_floors: Sequence[float]) -> None:
+        self._parts = list(zip(columns(blocks), columns(blocks, 1), norm_floors, strict=True))
+
+    def __call__(self, vectors: Vectors) -> Vectors:
+        sizes = abs(vectors)
+        roots = np.copysign(np.sqrt(sizes), vectors)
+        features = np.empty((len(vectors), self._parts[-1][1].stop), np.float32)
+        for given, made, floor in self._parts:
+            size, own = sizes[:, given].sum(1, keepdims=True), features[:, made]
+            np.multiply(roots[:, given], np.sqrt(size) / (size + floor), out=own[:, :-1])
+            own[:, -1:] = _STILLNESS * floor / (size + floor)
+        return features

@@ -1,0 +1,1 @@
+"""Labelled data: examples, manifests, other tools' exports, marks and splits."""

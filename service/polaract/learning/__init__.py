@@ -1,1 +1,0 @@
-"""Labelled data, splits, teaching, calibration, and the measures of clips and events."""

@@ -1,0 +1,67 @@
+"""What a card says of its model's making and of its scores."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from polaract.clips.options import ClipOptions
+from polaract.polarization.boxes import Box
+
+
+class DataSet(BaseModel, frozen=True):
+    """A folder or a file of labels, with what the user said of it."""
+
+    path: Path
+    zones: dict[str, Box] = {}
+    options: ClipOptions | None = None
+
+
+class Training(BaseModel, extra="allow"):
+    subjects: dict[str, list[str]] = Field(default={}, description="Of each part of the split")
+    examples: dict[str, int] = Field(default={}, description="How many of each label it learnt")
+    options: dict[str, Any] = Field(default={}, description="Of teaching")
+    data_sets: list[DataSet | None] = Field(default=[None], description="Null is data in memory")
+    recipe: dict[str, Any] = {}
+    parameters: int = 0
+    started_from: str | None = None
+    imported_from: str | None = None
+    descriptors: int = Field(default=1, description="The version of an ActAR's motion features")
+    run: str | None = Field(default=None, description="By which `compare` knows a finished run")
+
+    @property
+    def seen_subjects(self) -> set[str]:
+        return {name for part, names in self.subjects.items() if part != "test" for name in names}
+
+
+class Figures(BaseModel, extra="allow"):
+    """Its further fields are as `evaluate --json` prints them."""
+
+    clips: int = 0
+    top1: float | None = None
+    events: dict[str, Any] | None = None
+
+
+class Mislabelled(BaseModel):
+    """An example that a model without it clearly takes for another label."""
+
+    path: str
+    zone: str | None
+    start_s: float
+    end_s: float
+    given: str
+    suggested: str
+    score: float
+
+
+class Findings(BaseModel):
+    sentences: list[str]
+    doubtful: list[Mislabelled]
+
+
+class Results(BaseModel, extra="allow"):
+    validation: Figures | None = None
+    test: Figures | None = None
+    report: Findings | None = None
+    export_difference: float | None = None
+    precisions: dict[str, dict[str, Any]] = Field(default={}, description="How faithful each was")

@@ -1,0 +1,1 @@
+"""What the learning of every kind of model shares, and teaching. None of it needs torch."""

@@ -1,0 +1,1 @@
+"""Teaching a model from a few examples, in seconds and without torch."""

@@ -1,0 +1,268 @@
+"""`teach`: two ridge heads on blocks of features, one for windows and one for whole clips."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from polaract.errors import SettingError
+from polaract.evaluation.timeline import Timeline
+from polaract.features.network import NETWORK_GRAPH, NetworkFeatures
+from polaract.features.pooling import Normaliser, window_weights
+from polaract.features.union import EXTRACTORS, FeatureUnion
+from polaract.files import checksum
+from polaract.labels.examples import Example, by_recording
+from polaract.labels.splits import Split, folds
+from polaract.parallel import processes, usable_cores
+from polaract.polarization.layouts import Layout
+from polaract.recognizers.bundle import CARD, Card, read_card
+from polaract.recognizers.history import DataSet, Results, Training
+from polaract.recognizers.taught.recognizer import CLIP_HEAD, WINDOW_HEAD, TaughtMethod
+from polaract.schemas import RESERVED_LABELS
+from polaract.settings import Positive, Settings
+from polaract.training.driver import Fitted, Holdout, Progress, among, learn
+from polaract.training.heads import Head, Weights, choose_blocks
+from polaract.training.ridge import Array, Ridge
+from polaract.training.rules import shortest_clip_s
+from polaract.training.teaching.again import Lessons
+from polaract.training.teaching.describing import FeatureClip, feature_clips
+from polaract.training.teaching.pretrained import copy_network
+from polaract.training.teaching.report import NetworkTrial, Trials, results_of
+from polaract.training.teaching.samples import gather, moving_records
+from polaract.training.teaching.synthetic import distractions
+from polaract.training.teaching.timing import Timing
+
+MOST_LABELS = 200
+
+_MOST_AUGMENTED_S = 900  # More footage than this has variety enough of its own.
+_FEW_FRAMES = 500  # Up to so many, starting processes takes longer than they save.
+_MOST_PROCESSES, _FOLDS = 16, 5
+_ORDER_WEIGHTS: list[Weights] = [(1, 0.25), (1, 1)]  # Of a clip's mean, and of its order.
+_WINDOW_PENALTY = 1.0
+# Without a network, and with one: its features are few, and alike from clip to clip.
+_CLIP_PENALTY = {False: 0.5, True: 0.1}
+# The highest threshold of `unknown`, as a share of the usual lead. Validation on one subject can't
+# show how far scores fall on another.
+_MOST_UNKNOWN = {True: 0.5, False: 0.2}
+_WINDOWS_KEPT = 0.9  # An event needs only most of its windows.
+
+
+class TeachOptions(Settings):
+    mirror: bool = Field(default=False, description="A mirror image shows the same action")
+    polarization: bool = Field(default=True, description="Read it, where validation shows a gain")
+    keep: Annotated[float, Field(ge=0.5, lt=1)] = Field(
+        default=0.99, description="The share of taught clips to keep. Less gives more `unknown`"
+    )
+    fps: Annotated[Positive, Field(ge=0.5, le=60)] | None = Field(
+        default=None, description="The model's rate, if not the one that suits the actions"
+    )
+    test_subjects: list[str] = Field(default=[], description="To hold out, and score at the end")
+    drop_labels: bool = Field(default=False, description="Teaching again may lose labels")
+    start_over: bool = Field(default=False, description="Leave out what it was taught from before")
+
+
+def teach(
+    data: DataSet | Sequence[Example],
+    out: Path,
+    options: TeachOptions | None = None,
+    progress: Progress | None = None,
+    network: Path | None = None,
+    earlier: Path | None = None,
+) -> Card:
+    """Writes a bundle, whole or not at all. Its card's `results.report` says how it went.
+
+    `network` is a trained STP-Net's bundle, on whose features to teach. If there is a model at
+    `earlier`, which is `out` unless given, the data is added to that model's.
+    """
+    options, tell = options or TeachOptions(), progress or (lambda stage, share: None)
+    if network and network.resolve() == out.resolve():
+        raise SettingError("features: the new model would replace that network; write it elsewhere")
+    lessons, earlier = Lessons.of(data), earlier or out
+    if (earlier / CARD).exists() and not options.start_over:
+        lessons = lessons.with_those_of(earlier.name, read_card(earlier), options.drop_labels)
+    actions = {example.label for example in lessons.examples} - set(RESERVED_LABELS)
+    if not 0 < len(actions) <= MOST_LABELS:
+        raise SettingError(
+            f"teaching needs examples of 1 to {MOST_LABELS} actions, and has {len(actions)}"
+        )
+    learner = TaughtLearner(options, lessons.data_sets, network, tell)
+    return learn(learner, lessons.examples, out, Holdout(options.test_subjects), network, tell)
+
+
+class TaughtLearner:
+    def __init__(
+        self,
+        options: TeachOptions,
+        data: list[DataSet | None],
+        network: Path | None,
+        tell: Progress,
+    ) -> None:
+        self._options, self._data, self._network, self._tell = options, data, network, tell
+
+    def plan(self, examples: list[Example], bundle: Path) -> float:
+        options, fps = self._options, self._options.fps
+        clips = {example.clip for example in examples if options.polarization}
+        firsts = (next(clip.frames(polarized=False), None) for clip in clips)
+        # Lossy compression distorts polarization, in a way that no camera would.
+        self._holds = {bool(x and x.layout is not Layout.INTENSITY and not x.lossy) for x in firsts}
+        self._polarized = polarized = self._holds == {True}
+        extractors = [kind(polarized=polarized, mirror=options.mirror) for kind in EXTRACTORS]
+        if network := self._network:
+            extractors.append(copy_network(network, bundle, polarized, options.mirror))
+            if options.fps not in (None, fps := read_card(network).fps):
+                rate = f"{network.resolve().name} runs at {fps:g} fps"
+                raise SettingError(f"features: {rate}, so the model can't have another rate")
+        self._union, self._timing = FeatureUnion(extractors), Timing.of(examples, fps)
+        self._span_s = (self._timing.windows[-1][1] + self._union.reach) / self._timing.fps
+        return self._span_s
+
+    def fit(self, parts: Split, bundle: Path) -> Fitted:
+        union, timing, options = self._union, self._timing, self._options
+        clips, synthetic = self._described(parts)
+        self._tell("Learning", 0.7)
+        records = moving_records(clips)
+        for extractor in union.extractors:
+            extractor.fit(records[extractor.name], bundle)
+        labels = [*(x for x in parts.labels if x not in RESERVED_LABELS), *RESERVED_LABELS]
+        samples = gather(clips + synthetic, union, labels, timing)
+
+        self._tell("Validating", 0.8)
+        splits = [parts] if parts.validation else folds(parts.training, _FOLDS, self._span_s)
+        always = [example for each in synthetic for example in each.examples]
+        of_clips = Ridge(samples.clips, splits, _CLIP_PENALTY[bool(self._network)], always)
+        of_windows = Ridge(samples.windows, splits, _WINDOW_PENALTY, always)
+        in_clips = tuple(block.in_clips for block in union.blocks)
+        if any(each.timed for each in clips):
+            weights = choose_blocks(of_windows, timing.candidates()[-1], (1,) * len(in_clips))
+        else:
+            weights = choose_blocks(of_clips, _ORDER_WEIGHTS[0], in_clips)
+        most = _MOST_UNKNOWN[len({example.subject for example in parts.training}) > 1]
+        keep = options.keep, 1 if options.keep < TeachOptions().keep else most
+        clip_head = Head.fit(of_clips, tuple(np.multiply(weights, in_clips)), _ORDER_WEIGHTS, *keep)
+        window_head = Head.fit(of_windows, weights, timing.candidates(), _WINDOWS_KEPT, most)
+
+        used = [block for block, weight in zip(union.blocks, weights, strict=True) if weight]
+        names = {block.name for block in used}
+        kept = FeatureUnion(filter(None, (x.keeping(names, bundle) for x in union.extractors)))
+        for name, head in {CLIP_HEAD: clip_head, WINDOW_HEAD: window_head}.items():
+            matrix = head.matrix(head.ridge.learnt_from(parts.training), kept.blocks)
+            head.calibration.write(bundle / name, matrix)
+        shown = [e for e in parts.training if e.label not in RESERVED_LABELS]
+        method = TaughtMethod(
+            extractors=kept.settings(),
+            blocks={block.name: samples.norm_floors[block.name] for block in kept.blocks},
+            windows=timing.windows[: np.count_nonzero(window_head.weights.any(1))],
+            longest_clip_s=round(max(3 * max(example.length_s for example in shown), 12), 1),
+        )
+        delay, inputs = timing.delays[window_head.delay], list(dict.fromkeys(x.input for x in used))
+        card = Card(
+            kind="taught",
+            labels=labels,
+            frames=(frames := timing.windows[0][1]),
+            fps=timing.fps,
+            size=kept.size,
+            inputs=inputs,
+            streams=True,
+            cell=shown[0].clip.cell,
+            events=timing.rules(delay),
+            shortest_clip_s=shortest_clip_s(shown, 2 * frames / timing.fps),
+            method=method.model_dump(),
+            training=Training(
+                options=options.model_dump(exclude={"drop_labels", "start_over"}),
+                data_sets=self._data,
+            ),
+            results=self._results(parts, clip_head, keep, inputs[1:]),
+        )
+        if self._network:
+            source = self._network.resolve().name
+            card.parts[NETWORK_GRAPH] = {
+                "source": source,
+                "sha256": checksum(bundle / NETWORK_GRAPH),
+            }
+        timelines = _held_out_timelines(clips, kept, method, window_head, splits)
+        return Fitted(card, timelines, delay / timing.fps, timing.least_wait_s)
+
+    def _described(self, parts: Split) -> tuple[list[FeatureClip], list[FeatureClip]]:
+        """The examples, and the synthetic distractions."""
+        union, fps, length_s = (
+            self._union,
+            self._timing.fps,
+            sum(e.length_s for e in parts.training),
+        )
+        cores = min(usable_cores(), _MOST_PROCESSES) if length_s * fps > _FEW_FRAMES else 1
+        workers: AbstractContextManager[Executor]
+        workers = processes(cores, cv2.setNumThreads, 1) if cores > 1 else ThreadPoolExecutor(1)
+        with workers as pool:
+            clips = feature_clips(
+                parts.training + parts.validation,
+                *(union, fps, pool, length_s <= _MOST_AUGMENTED_S),
+                lambda share: self._tell("Describing the examples", 0.7 * share),
+            )
+            return clips, feature_clips(distractions(fps, self._polarized), union, fps, pool)
+
+    def _results(
+        self, parts: Split, head: Head, keep: tuple[float, float], polarization: list[str]
+    ) -> Results:
+        def only(wanted: list[bool]) -> Head:
+            weights = tuple(head.weights[0] * wanted)
+            return head if all(wanted) else Head.fit(head.ridge, weights, _ORDER_WEIGHTS, *keep)
+
+        blocks, mixed = self._union.blocks, len(self._holds) > 1
+        trials = Trials(parts.training, head.predictions(), partly_polarized=mixed)
+        if network := self._network:
+            subjects, known = parts.subjects(), read_card(network).training.seen_subjects
+            trial = NetworkTrial(
+                network.resolve().name,
+                only([block.name != NetworkFeatures.name for block in blocks]).predictions(),
+                among(known, subjects["validation"] or subjects["training"]),
+                too_slow=Timing.of(parts.training, None).fps > 1.5 * self._timing.fps,
+            )
+            trials = replace(trials, network=trial)
+        elif self._polarized:
+            plain = only([block.input == "intensity" for block in blocks]).predictions()
+            trials = replace(trials, by_intensity=plain, polarization=polarization)
+        results = results_of(trials)
+        if results.report and (added := [str(each.path) for each in self._data[1:] if each]):
+            results.report.sentences.append(
+                f"As before, it has also learnt from {', '.join(added)}."
+            )
+        return results
+
+
+def _held_out_timelines(
+    clips: list[FeatureClip],
+    union: FeatureUnion,
+    method: TaughtMethod,
+    head: Head,
+    splits: list[Split],
+) -> list[Timeline]:
+    """The timed recordings' scores, each frame's from the weights of the fold that holds it out."""
+    weights, timelines = window_weights(method.windows), []
+    normalised, span = Normaliser(union.blocks, list(method.blocks.values())), weights.shape[1]
+    tested = [
+        (timed, head.matrix(learnt, union.blocks))
+        for fold, (learnt, held) in zip(splits, head.ridge.folds, strict=True)
+        if held.any() and (timed := by_recording(e for e in fold.validation if e.timed))
+    ]
+    for clip in (clip for clip in clips if clip.timed and not clip.augmented):
+        examples, matrices = [], dict[int, Array]()
+        for timed, matrix in tested:
+            for example in filter(clip.positions, timed.get(clip.examples[0].recording, [])):
+                examples.append(example)
+                matrices |= dict.fromkeys(clip.positions(example), matrix)
+        scores = [
+            matrices[start + at] @ normalised(weights @ vectors[at : at + span]).ravel()
+            for start, vectors in (clip.chunks(union, span) if matrices else ())
+            for at in range(len(vectors) - span + 1)
+            if start + at in matrices
+        ]
+        if scores:
+            found = clip.times_s[sorted(matrices)], head.calibration.probabilities(np.array(scores))
+            timelines.append(Timeline(examples, head.calibration.labels, *found))
+    return timelines
