@@ -69,12 +69,13 @@ def test_corrections_that_differ_in_letter_case_count_as_one_label(tmp_path):
     assert events and all(event["corrected"] == event["label"] for event in events)
 
 
-@pytest.mark.parametrize("name", ["taught", "joined", "alone", "steady", "actar"])
-def test_each_kind_of_model_gives_the_answers_of_then(name):
-    then = json.loads((STORED / "2/models.json").read_text())[name]
-    answer = load_model(STORED / "2/models" / name).classify(
-        STORED / "2" / then["clip"], then["fps"]
-    )
+@pytest.mark.parametrize(
+    "model", ["2/taught", "2/joined", "2/alone", "2/steady", "2/actar", "3/taught"]
+)
+def test_each_kind_of_model_gives_the_answers_of_then(model):
+    folder, name = (STORED / model).parent, Path(model).name
+    then = json.loads((folder / "models.json").read_text())[name]
+    answer = load_model(folder / "models" / name).classify(folder / then["clip"], then["fps"])
     assert answer.scores == pytest.approx(then["scores"], abs=0.001)
     assert (answer.timeline and answer.timeline[-1].scores) == pytest.approx(
         then["last"], abs=0.001
