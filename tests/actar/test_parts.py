@@ -138,7 +138,9 @@ def classifier(folder, labels, inputs):
     examples = [example(labels[n % 2], 0, 1, file=str(n), kind="clip") for n in range(60)]
     card = load_recipe("actar").card(examples, labels=labels, inputs=[], streams=True)
     card.parts["backbone"], origins = {}, [Origin(each, 0.5) for each in examples]
-    write_classifier(folder, card, NoBackbone(), inputs, origins, folds(examples, 3), 0.99)
+    write_classifier(
+        folder, card, NoBackbone(), inputs, origins, examples, folds(examples, 3), 0.99
+    )
     return Session(folder / "classifier.onnx")
 
 

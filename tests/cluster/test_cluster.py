@@ -28,7 +28,7 @@ pytestmark = pytest.mark.cluster
 
 def restless(frames):
     """With a faint blinking at each side. Else a model would rest, from whenever it started."""
-    frames[::2, ..., :3, :3] = frames[::2, ..., :3, -3:] = 47
+    frames[::2, ..., :3, [0, 1, 2, -3, -2, -1]] -= 3
     return frames
 
 
