@@ -46,7 +46,7 @@ def eventually(probe, timeout_s=30.0, every_s=0.05):
 class Server:
     def __init__(self, process, log, token):
         self.process, self.log = process, log
-        line = process.stdout.readline()
+        line = next((x for x in process.stdout if "http://" in x), "")  # Ray may print first.
         assert "http://" in line, log.read_text()
         self.port = int(line.rpartition(":")[2])
         self.url = f"http://127.0.0.1:{self.port}"

@@ -5,6 +5,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from polaract.polarization.layouts import bare_planes
+
 FPS = 20
 SPEEDS = {"left": -1.0, "right": 1.0, "none": 0.0}
 QUICK = [
@@ -32,6 +34,11 @@ def blobs(label, frames=35, seed=0):
     blob = np.exp(-(across**2 + (y - row) ** 2) / 18)[:, None]
     clip = 50 + blob * light(rng.uniform(0, 180), 0.5, 110)[:, None, None]
     return (clip + rng.normal(0, 0.3, clip.shape)).astype(np.uint8)
+
+
+def bare(frame):
+    """A frame's planes, without the alignment that a mosaic's get."""
+    return bare_planes(frame.pixels(), frame.layout, frame.cell)
 
 
 def mosaic(planes):

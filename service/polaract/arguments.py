@@ -28,6 +28,8 @@ class FormatKeywords(TypedDict, total=False):
     frame_size: tuple[int, int] | str | None
     pixel_format: str | None
     color_range: Literal["full", "limited"] | None
+    calibration: AnyPath | None
+    black_level: float | None
 
 
 class ClipKeywords(FormatKeywords, total=False):

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from polaract.clips.limits import Limits
-from polaract.clips.options import ClipOptions
+from polaract.clips.options import ClipOptions, SensorOptions
 from polaract.errors import SettingError
 from polaract.event_rules import EventRules
 from polaract.polarization.boxes import MAX_ZONES, Box
@@ -40,7 +40,7 @@ _ADDRESS = re.compile(r"://|^[^/]+:.*@")  # With a scheme, or as USER:PASSWORD@H
 _TAKE_ADDRESSES = ("url", "allowed_origins")
 
 
-class GenicamSource(Settings):
+class GenicamSource(SensorOptions):
     type: Literal["genicam"]
     producer: Location | None = None
     serial: str | None = None
@@ -49,7 +49,7 @@ class GenicamSource(Settings):
     features: dict[str, str] = {}
 
 
-class StreamSource(Settings):
+class StreamSource(SensorOptions):
     type: Literal["stream"]
     url: str = Field(min_length=1, repr=False)
     password_file: Location | None = None
@@ -63,7 +63,7 @@ class FileSource(ClipOptions):
     loop: bool = True
 
 
-class SimulatedSource(Settings):
+class SimulatedSource(SensorOptions):
     type: Literal["simulated"]
     seed: Annotated[int, Field(ge=0)] = 0
     fps: Annotated[Positive, Field(le=100)] = 9

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -41,7 +42,9 @@ def _cell(value: Any) -> Any:
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+    with suppress(RuntimeError):  # No such user.
+        path = path.expanduser()
+    return Path((info.context or {}).get("folder", "")) / path
 
 
 Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from polaract.errors import BundleError
 from polaract.labels.splits import folds
-from polaract.polarization.reduce import Size, letterboxed
+from polaract.polarization.layouts import Layout
+from polaract.polarization.reduce import Reduction, Size
 from polaract.recognizers.actar.actor import Tracklet, ranked_tracks
 from polaract.recognizers.actar.clustering import key_indices
 from polaract.recognizers.actar.detector import MAX_PEOPLE
@@ -168,8 +169,8 @@ def test_the_grid_is_served_only_where_it_helps(tmp_path, telling):
 
 
 def test_people_keep_their_proportions():
-    planes = np.zeros((4, 50, 200), np.uint8)
-    assert grey_of(letterboxed(planes, Size(640, 480))).shape == (160, 640)
+    reduction = Reduction(Size(640, 480), for_people=True)
+    assert grey_of(reduction(np.zeros((50, 200, 4), np.uint8), Layout.ANGLES)).shape == (160, 640)
 
 
 class OwnDetector(torch.nn.Module):

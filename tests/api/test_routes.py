@@ -11,6 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
 
+from polaract import split_angles
 from polaract.api import metrics
 from polaract.config import Config
 from polaract.runtime.service import Service
@@ -90,9 +91,18 @@ def test_snapshots_show_the_sources_own_values(server):
     def snapshot(view, camera="bench"):
         return server.http.get(f"/v1/cameras/{camera}/snapshot?view={view}").content
 
-    raw = np.load(io.BytesIO(snapshot("raw")))
-    assert any(np.array_equal(raw, planes) for planes in blobs("left", 32))
-    for view, shape in {"intensity": 24, "aop": 24, "dop": 24, "angles": 48}.items():
+    raw, sensor = (np.load(io.BytesIO(snapshot(view))) for view in ("raw", "sensor"))
+    pictures = mosaic(blobs("left", 32))
+    assert raw.dtype == np.uint8
+    assert any(np.array_equal(raw, planes.round()) for planes in split_angles(pictures))
+    assert any(np.array_equal(sensor[..., 0], picture) for picture in pictures)
+    for view, shape in {
+        "intensity": 24,
+        "aop": 24,
+        "dop": 24,
+        "no-glare": 24,
+        "angles": 48,
+    }.items():
         assert len(cv2.imdecode(np.frombuffer(snapshot(view), np.uint8), cv2.IMREAD_COLOR)) == shape
     assert np.load(io.BytesIO(snapshot("raw", "plain"))).shape == (4, 48, 64)
 

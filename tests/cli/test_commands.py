@@ -113,11 +113,11 @@ def test_inspect_measures_a_region_and_draws(tmp_path):
     halves = [light(angle, 0.5)[:, None, None] * np.ones((20, 20)) for angle in (20, 110)]
     cv2.imwrite(tmp_path / "a.png", mosaic(np.dstack(halves)).round().astype(np.uint8))
     command = "polaract", "inspect", tmp_path / "a.png", "--layout", "mosaic", "--region"
-    found = json.loads(output(*command, "41,1,30,30", "--json", "--picture", tmp_path / "b.png"))
+    found = json.loads(output(*command, "43,1,30,30", "--json", "--picture", tmp_path / "b.png"))
     assert (found["frames"], found["width"], found["height"], found["saturated"]) == (1, 40, 20, 0)
     assert (found["aop"], found["dop"]) == pytest.approx((110, 0.5), rel=0.01)
     picture = cv2.imread(tmp_path / "b.png")
-    assert (picture.shape, picture[100, 240].tolist()) == ((480, 1920, 3), [0, 255, 0])
+    assert (picture.shape, picture[100, 252].tolist()) == ((480, 1920, 3), [0, 255, 0])
     assert "means little" in output(*command, "0,0,80,40")
     assert "beyond" in refusal(*command, "70,0,20,20")
 

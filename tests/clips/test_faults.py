@@ -13,12 +13,12 @@ from polaract.errors import ClipError, InternalError
 from polaract.polarization.layouts import Layout
 from polaract.polarization.views import View
 from tests.clips.forms import FORMS
-from tests.samples import blobs, mosaic, write_video
+from tests.samples import bare, blobs, mosaic, write_video
 
 
 def read(path, layout="mosaic"):
     clip = Clip(path, layout and Layout(layout), fallback_fps=20)
-    return [frame.planes() for frame in clip.frames(polarized=True)]
+    return [bare(frame) for frame in clip.frames(polarized=True)]
 
 
 @pytest.mark.parametrize("form", FORMS)

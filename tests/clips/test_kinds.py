@@ -22,7 +22,7 @@ from polaract.clips.options import ClipOptions
 from polaract.clips.reader import OPTIONS, Clip
 from polaract.errors import ClipError, LimitError, SettingError
 from polaract.polarization.layouts import Layout
-from tests.samples import light, mosaic, packed, write_video
+from tests.samples import bare, light, mosaic, packed, write_video
 
 
 def scene(frames=12, height=24, width=32, aop=30, dop=0.4):
@@ -45,7 +45,7 @@ def frames(path, limits=None, **options):
 
 
 def planes(path, **options):
-    return np.array([frame.planes() for frame in frames(path, **options)])
+    return np.array([bare(frame) for frame in frames(path, **options)])
 
 
 def pictures(path, **options):
@@ -60,7 +60,7 @@ def saved(folder, array):
 
 
 def test_the_worker_knows_the_same_options():
-    assert tuple(ClipOptions.model_fields) == OPTIONS
+    assert set(ClipOptions.model_fields) == set(OPTIONS)
 
 
 @pytest.mark.parametrize("wrong", [{"axes": "HHT"}, {"pixel_format": "RGB"}, {"color_range": "x"}])
@@ -212,7 +212,7 @@ def write_mat(path, **arrays):
 def test_hdf5_and_matlab_files_are_read_as_arrays_are(tmp_path, write, arrays):
     write(path := tmp_path / "clip.mat", **arrays)
     found = frames(path, layout="mosaic" if arrays.get("frames", PLANES).ndim == 3 else None)
-    assert np.array_equal([frame.planes() for frame in found], PLANES)
+    assert np.array_equal([bare(frame) for frame in found], PLANES)
     assert found[-1].time_s == pytest.approx(11 / 20)
 
 

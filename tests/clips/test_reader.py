@@ -15,14 +15,14 @@ from polaract.errors import ClipError, LimitError
 from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.layouts import Layout
 from tests.clips import faults, forms
-from tests.samples import FPS, blobs, mosaic, write_video
+from tests.samples import FPS, bare, blobs, mosaic, write_video
 
 CLIP = blobs("right", seed=77)
 
 
 def read(path, layout=None, fps=None, **options):
     clip = Clip(path, layout and Layout(layout), fps, **options)
-    return np.array([frame.planes() for frame in clip.frames(polarized=True)], float)
+    return np.array([bare(frame) for frame in clip.frames(polarized=True)], float)
 
 
 @pytest.mark.parametrize("form", forms.FORMS)
@@ -35,7 +35,8 @@ def test_each_lossless_form_gives_the_same_planes_and_scores(form, tmp_path, mod
     path, layout = forms.FORMS[form](tmp_path / "form", CLIP)
     planes = read(path, layout, FPS)
     assert np.allclose(planes / planes.mean(), CLIP / CLIP.mean(), atol=0.006)
-    expected = scores(*forms.array(np.array)(tmp_path, CLIP))
+    plainest = forms.array(mosaic, "mosaic") if layout == "mosaic" else forms.array(np.array)
+    expected = scores(*plainest(tmp_path, CLIP))
     assert scores(path, layout) == pytest.approx(expected, abs=0.02 if "range" in form else 0.002)
 
 

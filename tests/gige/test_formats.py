@@ -4,6 +4,7 @@ import ctypes
 
 import pytest
 
+import polaract
 from polaract.errors import CameraError
 from polaract.polarization.layouts import SONY_CELL
 from tests.gige.features import PIXEL_FORMATS
@@ -117,11 +118,6 @@ def test_a_feature_that_is_lacking_matters_only_if_asked_for(producer):
         ({}, {"features": {"TriggerMode": "Maybe"}}, "expected one of Off, On"),
         ({}, {"features": {"AcquisitionFrameRate": "9999"}}, "expected 0.1 to"),
         ({}, {"models_cell": (0, 45, 90, 135)}, "set the source's `cell`"),
-        (
-            {"PixelFormat": "PolarizedAngles_0d_45d_90d_135d_Mono8"},
-            {"cell": [90, 135, 45, 0]},
-            "take `cell` out",
-        ),
         ({"LUTMode": "Off"}, {"features": {"LUTMode": "Gamma"}}, "LUTMode is Gamma"),
         (
             {"ComponentSelector": "Raw", "ComponentEnable": "DegreeOfPolarization"},
@@ -134,3 +130,9 @@ def test_a_feature_that_is_lacking_matters_only_if_asked_for(producer):
 def test_what_would_spoil_the_angles_is_refused_by_name(producer, power_on, settings, words):
     with sending(settings=power_on), pytest.raises(CameraError, match=words):
         first_frame(producer, **settings)
+
+
+def test_a_cell_reverses_a_four_plane_formats_angles(producer):
+    with sending("PolarizedAngles_0d_45d_90d_135d_Mono8", {"ReverseX": True}):
+        frame = first_frame(producer, cell=[90, 135, 45, 0])
+    assert polaract.stokes(frame.planes()).aop_degrees == pytest.approx(150, abs=1)

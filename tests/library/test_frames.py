@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polaract
+from polaract.polarization.alignment import split
+from polaract.polarization.layouts import Layout
 from tests.samples import FPS, blobs, light, mosaic, write_video
 
 PLANES = blobs("left", 6)
@@ -37,7 +39,7 @@ def test_a_mosaic_gives_what_polanalyser_gives():
     # Its demosaicing interpolates, and keeps each angle's own pixels.
     theirs = polanalyser.demosaicing(picture, polanalyser.COLOR_PolarMono)
     own_pixels = [x[row::2, column::2] for x, (row, column) in zip(theirs, CORNERS, strict=True)]
-    split = polaract.split_angles(picture)
+    split = polaract.split_angles(picture, aligned=False)
     assert split.dtype == np.uint16
     assert np.array_equal(split[:, 1:-1, 1:-1], np.array(own_pixels)[:, 1:-1, 1:-1])
 
@@ -70,27 +72,28 @@ def test_known_light_comes_back(aop_degrees, dop, level):
 
 def test_stacks_lists_and_files_give_the_same_planes(tmp_path):
     pictures = mosaic(PLANES)
+    wanted = np.array([split(x[..., None], Layout.MOSAIC) for x in pictures])
     write_video(tmp_path / "clip.mkv", pictures)
     cv2.imwrite(str(tmp_path / "one.png"), pictures[0])
     for count in (1, 3, 4, 6):
-        assert np.array_equal(polaract.split_angles(pictures[:count]), PLANES[:count])
+        assert np.array_equal(polaract.split_angles(pictures[:count]), wanted[:count])
     for stack in (list(pictures), iter(pictures), tmp_path / "clip.mkv"):
-        assert np.array_equal(polaract.split_angles(stack), PLANES)
+        assert np.array_equal(polaract.split_angles(stack), wanted)
     for one in (pictures[0], pictures[0, ..., None], str(tmp_path / "one.png")):
-        assert np.array_equal(polaract.split_angles(one), PLANES[0])
-    assert np.array_equal(polaract.split_angles(np.moveaxis(pictures, 0, 2), axes="HWT"), PLANES)
+        assert np.array_equal(polaract.split_angles(one), wanted[0])
+    assert np.array_equal(polaract.split_angles(np.moveaxis(pictures, 0, 2), axes="HWT"), wanted)
     assert np.array_equal(
-        polaract.split_angles(pictures[0, ::-1], cell=(135, 0, 90, 45)), PLANES[0, :, ::-1]
+        polaract.split_angles(pictures[0, ::-1], cell=(135, 0, 90, 45)), wanted[0, :, ::-1]
     )
 
-    dop = np.stack([polaract.stokes(planes).dop for planes in PLANES])
-    assert np.array_equal(polaract.stokes(PLANES).dop, dop)
-    assert np.array_equal(polaract.stokes(np.moveaxis(PLANES[0], 0, 2)).dop, dop[0])
+    dop = np.stack([polaract.stokes(planes).dop for planes in wanted])
+    assert np.array_equal(polaract.stokes(wanted).dop, dop)
+    assert np.array_equal(polaract.stokes(np.moveaxis(wanted[0], 0, 2)).dop, dop[0])
     assert np.array_equal(polaract.stokes(tmp_path / "clip.mkv", layout="mosaic").dop, dop)
     planes, times_s = zip(
         *polaract.read_frames(tmp_path / "clip.mkv", layout="mosaic"), strict=True
     )
-    assert np.array_equal(planes, PLANES)
+    assert np.array_equal(planes, wanted)
     assert times_s == pytest.approx(np.arange(6) / FPS)
 
 

@@ -35,13 +35,14 @@ def test_an_array_a_file_and_a_loop_give_the_same_answers(network, tmp_path):
     zones, rules = {"middle": (0, 0.125, 1, 0.75)}, {"min_duration_s": 0.2, "start_score": 0.45}
     answer = network.classify(frames, fps=FPS, zones=zones, rules=rules)
     assert [(e.label, e.zone) for e in answer.events] == [("left", "middle"), ("right", "middle")]
-    for clip, options in (
-        (video, {"layout": "mosaic"}),
-        (mosaic(frames), {"layout": "mosaic", "fps": FPS}),
-        (np.moveaxis(frames, 1, 3), {"fps": FPS}),
-        (frames.T, {"fps": FPS, "axes": "WHCT"}),
-    ):
-        assert network.classify(clip, zones=zones, rules=rules, **options).scores == answer.scores
+    for clip, options in (np.moveaxis(frames, 1, 3), {}), (frames.T, {"axes": "WHCT"}):
+        assert (
+            network.classify(clip, FPS, zones=zones, rules=rules, **options).scores == answer.scores
+        )
+    aligned = network.classify(polaract.split_angles(video), fps=FPS)
+    for clip in video, mosaic(frames):
+        found = network.classify(clip, fps=FPS, layout="mosaic")
+        assert found.scores == pytest.approx(aligned.scores, abs=1e-4)
 
     pipeline = polaract.Pipeline(
         network, {"middle": polaract.Zone(zones["middle"], network, rules)}

@@ -17,7 +17,7 @@ from polaract.recognizers.loading import load
 from polaract.sources.simulated.feed import frames as simulated_frames
 from polaract.sources.simulated.script import episodes
 from tests.pipeline.toy import Counting, picture, scene
-from tests.samples import mosaic
+from tests.samples import bare, mosaic
 
 QUICK = {"start_score": 0.5, "end_score": 0.5, "min_duration_s": 0.2, "end_after_s": 0.2}
 
@@ -112,7 +112,7 @@ def test_a_zone_is_the_same_planes_in_each_layout(x, y, width, height):
         Layout.MOSAIC: mosaic(planes)[..., None],
         Layout.QUAD: tiled(planes)[..., None],
     }
-    a, b, c = (cropped(Frame(0, 0, p.view, layout), box).planes() for layout, p in stored.items())
+    a, b, c = (bare(cropped(Frame(0, 0, p.view, layout), box)) for layout, p in stored.items())
     assert np.array_equal(a, b)
     assert np.array_equal(a, c)
     assert a.shape[1:] == pytest.approx((21 * box.height, 31 * box.width), abs=2)

@@ -4,6 +4,7 @@ from harvesters.util.pfnc import Dictionary
 from hypothesis import given
 from hypothesis import strategies as st
 
+import polaract
 from polaract.errors import CameraError
 from polaract.polarization.layouts import Layout
 from polaract.polarization.pixel_formats import pixel_format
@@ -44,7 +45,7 @@ def test_unpacking_matches_harvesters(depth):
         ("Polarized10p", Layout.MOSAIC),
         ("PolarizedBayerBG8", Layout.COLOR_MOSAIC),
         ("BayerRGPolarized16", Layout.COLOR_MOSAIC),
-        ("PolarizedAngles_0d_45d_90d_135d_Mono12p", Layout.ANGLES),
+        ("PolarizedAngles_0d_45d_90d_135d_Mono12p", Layout.MOSAIC),
     ],
 )
 def test_a_name_implies_its_layout(name, layout):
@@ -54,6 +55,15 @@ def test_a_name_implies_its_layout(name, layout):
 @pytest.mark.parametrize("name", ["PolarizedDolp_Mono8", "PolarizedStokes_S0_S1_S2_Mono16", "RGB8"])
 def test_computed_formats_are_unknown(name):
     assert pixel_format(name) is None
+
+
+def test_four_planes_read_as_plain_video_keep_their_size(tmp_path):
+    (path := tmp_path / "a.raw").write_bytes(bytes([20, 110, 200, 110]) * 80)
+    told = {"frame_size": "10x8", "pixel_format": "PolarizedAngles_0d_45d_90d_135d_Mono8"}
+    assert np.array_equal(
+        polaract.split_angles(path, "intensity", **told), np.full((4, 8, 10), 110)
+    )
+    assert polaract.split_angles(path, "angles", **told)[:, 4, 4].tolist() == [20, 110, 200, 110]
 
 
 def test_a_short_payload_is_refused():

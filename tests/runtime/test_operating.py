@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from polaract import split_angles
 from polaract.clips.names import folder_of_label, is_clutter, label_of_folder
 from polaract.clips.reader import Clip
 from polaract.labels.datasets import read_examples
@@ -139,7 +140,7 @@ def test_recordings_are_lossless_and_ready_for_training(tmp_path):
     assert listing["labels"] == {"../../up": 1, "Wave": 2}
     examples = read_examples(tmp_path / "data" / "recordings")
     assert [example.label for example in examples] == ["../../up", "Wave", "Wave"]
-    recorded = planes(examples[0].clip.path)
+    recorded, clip = planes(examples[0].clip.path), split_angles(mosaic(clip)).round()
     start = next(index for index in range(32) if np.array_equal(clip[index], recorded[0]))
     assert len(recorded) == 41
     assert np.array_equal(recorded, clip[(start + np.arange(len(recorded))) % 32])

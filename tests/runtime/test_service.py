@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from polaract import split_angles
 from tests.needs import mounted
 from tests.programs import eventually, messages, replayed, serving
 from tests.samples import FPS, blobs, mosaic, write_video
@@ -68,7 +69,7 @@ def test_after_a_gap_it_warms_up_and_is_exact_again(tmp_path, models):
                 predictions.append(next(stream))
         after = [p for p in predictions if p["window"]["last_frame"] >= 50]
         assert [p["window"]["first_frame"] for p in after] == list(range(50, 56))
-        expected = posted(server, tmp_path, planes[50:85])["scores"]
+        expected = posted(server, tmp_path, split_angles(mosaic(planes[50:85])))["scores"]
         assert after[0]["scores"] == pytest.approx(expected, abs=1e-3)
         ended = server.reaches("a", "offline")
         assert (ended["gaps"], ended["cause"]) == (1, "the clip has ended")

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -12,15 +12,20 @@ from polaract.api.problems import named
 from polaract.capture.protocol import Snapshot, TakeSnapshot
 from polaract.clips.preview import preview_jpeg
 from polaract.config import Zones
-from polaract.polarization.layouts import Layout
+from polaract.polarization.boxes import Box
+from polaract.polarization.exposure import Exposure
+from polaract.polarization.layouts import Cell, Layout
 from polaract.polarization.reduce import Size
-from polaract.polarization.views import View, png, render
+from polaract.polarization.stokes import aop_degrees, dop, stokes
+from polaract.polarization.views import View, exposure_picture, jpeg, png, render
 from polaract.runtime.camera import Camera
 from polaract.runtime.service import Service, zones_revision
 from polaract.schemas import CameraReport
 
 SNAPSHOT_WAIT_S = 5.0
 PREVIEW_SIZE, TILE_SIZE = Size(640, 540), Size(320, 270)
+
+SnapshotView: TypeAlias = View | Literal["exposure", "raw", "sensor"]
 
 
 class Cameras(BaseModel):
@@ -42,6 +47,29 @@ class CameraZones(BaseModel):
 
 class ChangedCamera(CameraReport):
     revision: str = Field(description="Of its zones")
+
+
+class Reading(BaseModel):
+    aop: float = Field(description="In degrees, of the region's mean light")
+    dop: float
+    angles: list[float] = Field(description="The means at 0, 45, 90 and 135 degrees")
+    clipped: float = Field(description="The share of the region")
+    dark: float = Field(description="The share that is too dark for its DoP to mean anything")
+    exposure: Literal["shorter", "longer"] | None = Field(description="Which way it should go")
+    cell: Cell | None = Field(description="The source's, as it is set")
+
+    @classmethod
+    def of(cls, region: Exposure, cell: Cell | None) -> "Reading":
+        vector = stokes(angles := region.planes.mean((1, 2), np.float64))
+        return cls(
+            aop=float(aop_degrees(vector)),
+            dop=float(dop(vector)),
+            angles=angles.tolist(),
+            clipped=float(region.clipped.mean()),
+            dark=float(region.dark.mean()),
+            exposure=region.advice,
+            cell=cell,
+        )
 
 
 def camera_routes(service: Service) -> APIRouter:
@@ -90,21 +118,44 @@ def camera_routes(service: Service) -> APIRouter:
     )
     async def snapshot(
         id: str,
-        view: View | Literal["raw"] = View.INTENSITY,
+        view: SnapshotView = View.INTENSITY,
         preview: Annotated[bool, Query(description="Small, and as a JPEG")] = False,
         small: Annotated[bool, Query(description="A still smaller preview")] = False,
         zone: str | None = None,
     ) -> Response:
-        """The newest frame at full size: a PNG, or for `raw` a .npy of shape (4, H, W)."""
+        """The newest frame at full size, as a PNG.
+
+        `raw` is a .npy of the (4, H, W) planes, and `sensor` one of the pixels as they came.
+        `exposure` has a preview's size.
+        """
         camera = named(service.cameras, id, "camera")
         box = named(camera.config.zones, zone, "zone").box if zone else None
         size = TILE_SIZE if small else PREVIEW_SIZE if preview else None
-        shot = await take_snapshot(camera, TakeSnapshot(size, box))
-        if shot.layout is Layout.INTENSITY and view in (View.AOP, View.DOP, View.ANGLES):
-            raise HTTPException(409, f"{id} is read as plain video; set its source's layout")
+        request = TakeSnapshot(size, box, "sensor" if view == "sensor" else "planes")
+        if view == "exposure":
+            request = TakeSnapshot(size or PREVIEW_SIZE, box, "exposure")
+        shot = await take_snapshot(camera, request)
+        if isinstance(view, View) and view is not View.INTENSITY:
+            _refuse_plain(id, shot)
         async with drawing:
             content, media_type = await asyncio.to_thread(_encoded, shot, view, bool(size))
         return Response(content, headers={"Cache-Control": "no-store"}, media_type=media_type)
+
+    @router.get("/{id}/polarization")
+    async def measure(
+        id: str, box: Annotated[str, Query(description="X,Y,W,H, in fractions")] = "0,0,1,1"
+    ) -> Reading:
+        """Measure a region of the newest frame."""
+        camera, region = named(service.cameras, id, "camera"), Box.parse(box)
+        shot = await take_snapshot(camera, TakeSnapshot(PREVIEW_SIZE, of="exposure"))
+        _refuse_plain(id, shot)
+        assert shot.exposure
+        assert camera.plan
+        cell = getattr(camera.config.source, "cell", None) or camera.plan.settings.cell
+        has_cell = shot.layout.is_mosaic or shot.layout is Layout.QUAD
+        return await asyncio.to_thread(
+            Reading.of, shot.exposure.within(region), cell if has_cell else None
+        )
 
     return router
 
@@ -118,7 +169,15 @@ async def take_snapshot(camera: Camera, request: TakeSnapshot) -> Snapshot:
         raise HTTPException(503, f"{camera.id} has sent no frame") from None
 
 
-def _encoded(shot: Snapshot, view: View | Literal["raw"], preview: bool) -> tuple[bytes, str]:
+def _refuse_plain(id: str, shot: Snapshot) -> None:
+    if shot.layout is Layout.INTENSITY:
+        raise HTTPException(409, f"{id} is read as plain video; set its source's layout")
+
+
+def _encoded(shot: Snapshot, view: SnapshotView, preview: bool) -> tuple[bytes, str]:
+    if shot.exposure:
+        picture = exposure_picture(shot.exposure)
+        return (jpeg(picture), "image/jpeg") if preview else (png(picture), "image/png")
     if isinstance(view, View) and preview:
         return preview_jpeg(shot.planes, shot.layout, view), "image/jpeg"
     if isinstance(view, View):

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from polaract.answers import ServedModel
 from polaract.api.metrics import Metrics
 from polaract.api.problems import named
-from polaract.api.uploads import CLIP_BODY, QueryOptions, Spool
+from polaract.api.uploads import CLIP_BODY, QueryOptions, Spool, with_served_calibration
 from polaract.clips.frame import Frame, Frames
 from polaract.clips.reader import Clip
 from polaract.pipeline.classify import classify, frames_for
@@ -84,6 +84,7 @@ def model_routes(service: Service, metrics: Metrics, spool: Spool) -> APIRouter:
         """Classify one clip. `fps` is needed where the file has no timestamps."""
         model, outcome = named(service.registry.models, name, "model"), "refused"
         zones, rules = parse_zones(zone or []), service.config.events
+        options = with_served_calibration(options, service.config)
         work = partial(classify, name, model, zones=zones, rules=rules, check_picture=check_picture)
         try:
             with spool.slot(request) as upload:

@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from polaract.answers import Mark, RecordingReport, Unmarked
 from polaract.api.playback import FindClip, add_playback_routes
-from polaract.api.uploads import CLIP_BODY, QueryOptions, Spool
+from polaract.api.uploads import CLIP_BODY, QueryOptions, Spool, with_served_calibration
 from polaract.clips import formats
 from polaract.clips.limits import Limits
 from polaract.clips.names import folder_of_label
@@ -100,6 +100,7 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
     @router.post("", status_code=201, openapi_extra=CLIP_BODY)
     async def upload(request: Request, options: QueryOptions) -> OpenedRecording:
         """Add a file as a take. If it only lacks an option, it is kept, and has a `problem`."""
+        options = with_served_calibration(options, service.config)
         with spool.slot(request, service.data) as upload:
             await spool.receive(request, upload, raw=bool(options.frame_size))
             clip = Clip(upload.path, limits=limits, name=upload.name)
@@ -117,6 +118,8 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
     @router.patch("/{id}")
     def change(id: str, change: Change) -> OpenedRecording:
         """Mark, trim or relabel it, or say how to read it. One mark in a clip trims that."""
+        if change.options.calibration:
+            change.options = with_served_calibration(change.options, service.config)
         with store.changing:
             old = found(id)
             new = store.save(old, *_changed(old, change))

@@ -18,8 +18,8 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from polaract.clips import formats
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import OPTIONS
-from polaract.config import LimitsConfig
-from polaract.errors import ClipError, LimitError
+from polaract.config import Config, LimitsConfig
+from polaract.errors import ClipError, LimitError, SettingError
 from polaract.files import RESERVE_BYTES, free_bytes, room_from
 from polaract.storage.data_folder import DataFolder
 
@@ -47,6 +47,19 @@ _clip_options.__signature__ = Signature(  # type: ignore[attr-defined]
     ClipOptions.parameters(lambda text: Query(description=text))
 )
 QueryOptions = Annotated[ClipOptions, Depends(_clip_options)]
+
+
+def with_served_calibration(options: ClipOptions, config: Config) -> ClipOptions:
+    """A request names a camera or its file, since it may not choose among the service's files."""
+    if not options.calibration:
+        return options
+    for id, camera in config.cameras.items():
+        if (file := camera.source.calibration) and options.calibration in (
+            file,
+            Path(id).absolute(),
+        ):
+            return options.model_copy(update={"calibration": file})
+    raise SettingError("calibration must be the id of a camera whose source has one")
 
 
 @dataclass(eq=False)

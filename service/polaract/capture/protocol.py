@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from polaract.capture.recorder import RecordingSummary
+from polaract.capture.recorder import Picture, RecordingSummary
 from polaract.errors import PolaractError
 from polaract.pipeline.picture_check import Doubt, Finding
 from polaract.pipeline.zones import Gap, Region
 from polaract.polarization.boxes import Box
+from polaract.polarization.exposure import Exposure
 from polaract.polarization.layouts import Layout, Planes
 from polaract.polarization.reduce import Reduction, Size
 from polaract.sources.source import CaptureSettings, Heartbeat
@@ -37,6 +38,7 @@ class Configure:
 class TakeSnapshot:
     size: Size | None = None  # To fit in.
     zone: Box | None = None
+    of: Literal["planes", "sensor", "exposure"] = "planes"
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class PickedFrame(NamedTuple):
     received_s: float  # On the monotonic clock, which processes share.
     picked_s: float  # Later, if it took the next frame to tell that this one is the nearest.
     unix_s: float
-    picture: Planes | None = None  # For event clips.
+    picture: Picture | None = None  # For event clips.
     doubt: Doubt | None = None
 
 
@@ -89,8 +91,9 @@ class FrameReport(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    planes: Planes
+    planes: Planes  # Or the sensor's own pixels.
     layout: Layout
+    exposure: Exposure | None = None
 
 
 @dataclass(frozen=True)

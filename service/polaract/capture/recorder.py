@@ -6,17 +6,33 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
+from typing import NamedTuple
 
+from polaract.clips.frame import Frame
 from polaract.errors import PolaractError, StorageError
 from polaract.files import RESERVE_BYTES, free_bytes
-from polaract.polarization.layouts import Planes
+from polaract.polarization.layouts import Layout, Planes
+from polaract.polarization.reduce import Size
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING_BYTES = 400_000_000
 _CHECK_DISK_EVERY = 20
+
+
+class Picture(NamedTuple):
+    """A frame as it goes into a recording: one plane of plain video, or else four."""
+
+    planes: Planes
+    calibrated: bool = False
+
+    @classmethod
+    def of(cls, frame: Frame, size: Size) -> "Picture":
+        count = 1 if frame.layout is Layout.INTENSITY else 4
+        return cls(frame.within(size)[:count], frame.calibrated)
 
 
 @dataclass(frozen=True)
@@ -37,17 +53,17 @@ class Recorder:
     def __init__(self, path: Path, fps: float, event_s: float | None = None) -> None:
         self.done: Future[RecordingSummary] = Future()
         self._path, self._fps, self._event_s = path, fps, event_s
-        self._queue: SimpleQueue[tuple[float, Planes] | None] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[float, Picture] | None] = SimpleQueue()
         self._frames = self._dropped = 0
         self._failure: PolaractError | None = None
         # Not a daemon, so that a recording which is complete is written out before the end.
         threading.Thread(target=self._write, name="recorder", daemon=False).start()
 
-    def add(self, time_s: float, planes: Planes) -> None:
-        if self.done.done() or self._queue.qsize() * planes.nbytes > MAX_WAITING_BYTES:
+    def add(self, time_s: float, picture: Picture) -> None:
+        if self.done.done() or self._queue.qsize() * picture.planes.nbytes > MAX_WAITING_BYTES:
             self._dropped += 1
         else:
-            self._queue.put((time_s, planes))
+            self._queue.put((time_s, picture))
 
     def finish(self, failure: PolaractError | None = None) -> None:
         self._failure = failure
@@ -58,7 +74,9 @@ class Recorder:
 
         os.nice(5)
         try:
-            write_recording(self._path, self._waiting(), self._fps, self._event_s)
+            first = next(waiting := self._waiting())
+            frames = ((time_s, picture.planes) for time_s, picture in chain([first], waiting))
+            write_recording(self._path, frames, self._fps, self._event_s, first[1].calibrated)
             summary = RecordingSummary(self._frames, self._seconds, self._dropped, *self._size)
             self.done.set_result(summary)
         except PolaractError as error:
@@ -68,12 +86,12 @@ class Recorder:
             log.error("%s can't be written: %s", self._path, cause)
             self.done.set_exception(StorageError(f"the recording can't be written: {cause}"))
 
-    def _waiting(self) -> Iterator[tuple[float, Planes]]:
+    def _waiting(self) -> Iterator[tuple[float, Picture]]:
         start_s = None
         while item := self._queue.get():
             start_s = item[0] if start_s is None else start_s
             self._seconds = round(item[0] - start_s, 3)
-            self._frames, self._size = self._frames + 1, item[1].shape[:0:-1]
+            self._frames, self._size = self._frames + 1, item[1].planes.shape[:0:-1]
             yield item
             if self._frames % _CHECK_DISK_EVERY == 0 and self._disk_is_full():
                 log.warning("%s ends early, since the disk is nearly full", self._path)

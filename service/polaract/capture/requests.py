@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Iterator
 
+import numpy as np
+
 from polaract.capture.protocol import (
     ReadTakeTime,
     RecordOrder,
@@ -13,17 +15,13 @@ from polaract.capture.protocol import (
     StopRecording,
     TakeSnapshot,
 )
-from polaract.capture.recorder import Recorder
+from polaract.capture.recorder import Picture, Recorder
 from polaract.clips.frame import Frame, cropped
 from polaract.clips.sampling import GAP_PERIODS, Sampler
 from polaract.errors import CameraError, PolaractError
-from polaract.polarization.layouts import Layout, Planes
-from polaract.polarization.reduce import Size, within
+from polaract.polarization.reduce import Size
 
-
-def recorded_planes(frame: Frame, size: Size) -> Planes:
-    """Returns the frame as it goes into a recording: one plane of plain video, or else four."""
-    return within(frame.planes()[: 1 if frame.layout is Layout.INTENSITY else 4], size)
+_ANY_SIZE = Size(2**16, 2**16)
 
 
 class ActiveRecording:
@@ -55,8 +53,8 @@ class ActiveRecording:
         for picked in self._sampler.update(frame):
             if picked.time_s > self._last_s:
                 self._first_s, self._last_s = min(self._first_s, picked.time_s), picked.time_s
-                planes = recorded_planes(cropped(picked, self.request.zone), self.request.size)
-                self.recorder.add(picked.time_s, planes)
+                picture = Picture.of(cropped(picked, self.request.zone), self.request.size)
+                self.recorder.add(picked.time_s, picture)
         # To the nearest frame, or the timestamps' jitter would decide whether it gets one more.
         if self.seconds >= self.request.seconds - 0.5 / self.request.fps:
             self._ended = True
@@ -70,6 +68,16 @@ class ActiveRecording:
             scrap = CameraError(f"frames stopped after {seconds:.1f} s, so nothing was kept")
             self.recorder.finish(None if enough else scrap)
         self._ended = True
+
+
+def _snapshot(frame: Frame, request: TakeSnapshot) -> Snapshot:
+    if request.of == "sensor":
+        return Snapshot(frame.pixels(), frame.layout)
+    if request.of == "exposure" and request.size:
+        return Snapshot((found := frame.exposure(request.size)).planes, frame.layout, found)
+    if request.size or frame.pixels().dtype in (np.uint8, np.uint16):
+        return Snapshot(frame.within(request.size or _ANY_SIZE), frame.layout)
+    return Snapshot(frame.planes(), frame.layout)
 
 
 class WorkerRequests:
@@ -100,9 +108,7 @@ class WorkerRequests:
     def responses(self) -> Iterator[Response]:
         while self._snapshots and self._newest:
             request = self._snapshots.pop()
-            planes = cropped(self._newest, request.zone).planes()
-            shown = within(planes, request.size) if request.size else planes
-            yield Response(request, Snapshot(shown, self._newest.layout))
+            yield Response(request, _snapshot(cropped(self._newest, request.zone), request))
         while self._time_requests:
             asked = self._time_requests.pop()
             times_s = (each.seconds for each in self._recordings if each.request.path == asked.path)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from polaract.cli.calibrate import calibrate
 from polaract.cli.cameras import cameras
 from polaract.cli.classify import classify
 from polaract.cli.evaluate import evaluate
@@ -24,7 +25,7 @@ from polaract.recognizers.bundle import DEMO
 app = command_line("Live action recognition for polarization cameras.")
 
 
-for command in (serve, teach, classify, evaluate, explain, inspect, cameras):
+for command in (serve, teach, classify, evaluate, explain, inspect, calibrate, cameras):
     app.command()(command)
 
 

@@ -71,6 +71,7 @@ def classify_archive(
 
     contents = [path.read_bytes() for path in served_files(classifier.bundle)]
     told = [getattr(like, name) for name in OPTIONS]
+    contents += [like.calibration.read_bytes()] if like.calibration else []
     options = repr((told, classifier.on_gpu, classifier.settings)).encode()
     run = "r" + hashlib.sha256(b"".join([*contents, options])).hexdigest()[:12]
     clips = {_shown(path.resolve()): replace(like, path=path.resolve()) for path in paths}

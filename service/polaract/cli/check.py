@@ -1,6 +1,7 @@
 """Checking a configuration, without opening a camera or joining a cluster."""
 
 from polaract.api.access import required_token
+from polaract.clips.calibration import Calibration
 from polaract.config import Config
 from polaract.delivery.receivers import receivers_of
 from polaract.errors import BundleError
@@ -24,6 +25,8 @@ def check(config: Config) -> list[str]:
         card = model.card
         lines.append(f"model {name}: {card.frames} frames of {card.size} at {card.fps:g} fps")
     for id, camera in config.cameras.items():
+        if camera.source.calibration:
+            Calibration.read(camera.source.calibration)
         settings = camera.source.model_dump(mode="json", exclude_none=True)
         settings |= {"url": redacted(settings["url"])} if "url" in settings else {}
         shown = ", ".join(f"{key} {value}" for key, value in settings.items() if value != {})

@@ -14,7 +14,7 @@ from polaract.clips.frame import Frame
 from polaract.clips.options import ClipOptions
 from polaract.clips.reader import Clip
 from polaract.errors import SettingError
-from polaract.polarization.layouts import Layout, Planes, split
+from polaract.polarization.layouts import Layout, Planes, bare_planes
 from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.polarization.views import Box, overview
 
@@ -52,7 +52,7 @@ class PixelRegion:
         if frame.layout is Layout.QUAD and x < width and y < height:
             width, height = width // 2, height // 2
             x, y = x % width, y % height  # The same place in each tile.
-        step = 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
+        step = 2 if frame.layout.is_mosaic else 1
         right, bottom = x + self.width, y + self.height
         if (
             right > width
@@ -72,7 +72,7 @@ def measure(clip: Clip, region: PixelRegion | None) -> tuple[Findings, Planes, B
     part = np.s_[:, box[1] : box[3], box[0] : box[2]] if box else np.s_[:, :, :]
     vector = stokes(planes[part].mean(axis=(1, 2), dtype=np.float64))
     if (full := first.saturated()) is not None:
-        full = split(full.astype(np.float32), first.layout, first.cell)[part] > 0
+        full = bare_planes(full, first.layout, first.cell)[part] > 0
     findings = Findings(
         frames=len(clip.times_s()),
         width=planes.shape[2],

@@ -15,7 +15,7 @@ from polaract.clips.axes import axes_of, checked_axes
 from polaract.clips.frame import Hints, Stored
 from polaract.clips.limits import MAX_BYTES_AT_ONCE
 from polaract.errors import ClipError, LimitError
-from polaract.polarization.layouts import Layout, Pixels, grey
+from polaract.polarization.layouts import SONY_CELL, Layout, Pixels, grey
 from polaract.polarization.pixel_formats import PixelFormat, pixel_format
 
 _BLOCK_BYTES = MAX_BYTES_AT_ONCE // 2
@@ -190,7 +190,7 @@ class Raw:
 
     @property
     def frame_bytes(self) -> int:
-        depth, channels = self.format.depth, 4 if self.format.layout is Layout.ANGLES else 1
+        depth, channels = self.format.depth, 4 if self.format.planar else 1
         tight = depth == "8" or depth.endswith("p")
         bits = self.format.bits if tight else 12 if depth.endswith("Packed") else 16
         return -(-self.width * self.height * channels * bits // 8)
@@ -206,9 +206,11 @@ class Raw:
                 needs=["frame_size", "pixel_format"],
             )
         hints.limits.check_length(count)
-        layout = hints.layout or self.format.layout
+        layout, cell = hints.layout or self.format.layout, None
+        if self.format.planar and layout is not Layout.INTENSITY:
+            layout, cell = self.format.layout, SONY_CELL
         read_bytes = _byte_reader(file, self.frame_bytes)
         for start in range(0, size_bytes, self.frame_bytes):
             content = read_bytes(start, self.frame_bytes)
-            pixels = partial(self.format.unpack, content, self.width, self.height)
-            yield Stored(pixels, layout=layout, decoded=True)
+            pixels = partial(self.format.unpack, content, self.width, self.height, 0, cell)
+            yield Stored(pixels, None, layout, cell, decoded=True, bits=self.format.bits)

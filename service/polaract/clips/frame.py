@@ -1,16 +1,19 @@
 """A frame, whether it comes from a file or a camera."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import TypeAlias
 
+import cv2
 import numpy as np
 
 from polaract.clips.limits import Limits
+from polaract.polarization.alignment import split
 from polaract.polarization.boxes import Box
-from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, split
-from polaract.polarization.reduce import Reduced, Reduction
+from polaract.polarization.correction import Correction
+from polaract.polarization.exposure import Exposure
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, bare_planes
+from polaract.polarization.reduce import Reduced, Reduction, Size, as_stored, fitted
 
 
 @dataclass(frozen=True)
@@ -24,22 +27,47 @@ class Frame:
     cell: Cell = SONY_CELL
     bits: int | None = None
     lossy: bool = False  # Coded as JPEG or as most video is, which damages polarization.
+    correction: Correction | None = None  # `pixels` are without it.
+    calibrated: bool = False  # By `correction`, or before it was recorded.
 
     def planes(self) -> Planes:
-        return split(self.pixels(), self.layout, self.cell)
+        return self._measured(split)
 
     def reduced(self, reduction: Reduction) -> Reduced:
-        return reduction(self.pixels(), self.layout, self.cell)
+        return reduction(self.pixels(), self.layout, self.cell, self.correction)
 
-    def saturated(self) -> Pixels | None:
-        """Which values are in the top 1/256 of the range. Floats have no known range."""
-        pixels = self.pixels()
-        if pixels.dtype.kind == "f":
-            return None
+    def within(self, box: Size) -> Planes:
+        """For people and files: no larger than the box, in true proportions, in 8 or 16 bits."""
+        planes = as_stored(self._measured(fitted, box), self.pixels().dtype)
+        return np.broadcast_to(planes, (4, *planes.shape[1:]))
+
+    def exposure(self, box: Size) -> Exposure:
+        planes = self._measured(fitted, box).astype(np.float32)
+        clipped: Pixels = np.zeros(planes.shape[1:], np.float32)
+        if (full := self.saturated()) is not None:
+            any_angle = np.asarray(bare_planes(full, self.layout).any(0), np.float32)
+            clipped = cv2.resize(any_angle, planes.shape[:0:-1], interpolation=cv2.INTER_AREA)
+        return Exposure(np.broadcast_to(planes, (4, *clipped.shape)), clipped, self.top())
+
+    def _measured(self, measure: Callable[..., Planes], *more: Hashable) -> Planes:
+        if self.correction:
+            return self.correction.measured(measure, self.pixels(), self.layout, self.cell, *more)
+        return measure(self.pixels(), self.layout, self.cell, *more)
+
+    def top(self) -> int:
+        """The highest value that a pixel can have. Floats have no known range, and give 0."""
+        if (pixels := self.pixels()).dtype.kind == "f":
+            return 0
         # Files rarely say how many of their bits are used: take the least depth that fits.
         used = 8 if pixels.itemsize == 1 else max(int(pixels.max()).bit_length(), 10)
-        bits = self.bits or used + used % 2
-        return pixels >= 255 << (bits - 8)
+        return (1 << (self.bits or used + used % 2)) - 1
+
+    def saturated(self) -> Pixels | None:
+        """Which values are in the top 1/256 of the range. A corrected recording no longer says."""
+        if self.calibrated and not self.correction:
+            return None
+        pixels = self.correction.mended(self.pixels()) if self.correction else self.pixels()
+        return pixels >= top - (top >> 8) if (top := self.top()) else None
 
     def saturated_share(self) -> float | None:
         return None if (full := self.saturated()) is None else np.count_nonzero(full) / full.size
@@ -54,20 +82,16 @@ def cropped(frame: Frame, box: Box | None) -> Frame:
     if box is None:
         return frame
     layout = Layout.ANGLES if frame.layout is Layout.QUAD else frame.layout
-    return replace(frame, pixels=cache(partial(_cut, frame, box)), layout=layout)
+    where = frame.layout, frame.cell, box
+    pixels = once(lambda: _cut(frame.pixels(), *where))
+    correction = frame.correction and frame.correction.part(_cut, *where)
+    return replace(frame, pixels=pixels, layout=layout, correction=correction)
 
 
-def _cut(frame: Frame, box: Box) -> Pixels:
-    pixels = np.moveaxis(frame.planes(), 0, 2) if frame.layout is Layout.QUAD else frame.pixels()
-    cell = 2 if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC) else 1
-
-    def span(start: float, length: float, side: int) -> slice:
-        cells = side // cell
-        first = max(min(round(start * cells), cells - 2), 0)
-        last = min(max(round((start + length) * cells), first + 2), cells)
-        return slice(cell * first, cell * last)
-
-    return pixels[span(box.y, box.height, len(pixels)), span(box.x, box.width, pixels.shape[1])]
+def _cut(pixels: Pixels, layout: Layout, cell: Cell, box: Box) -> Pixels:
+    if layout is Layout.QUAD:
+        pixels = np.moveaxis(bare_planes(pixels, layout, cell), 0, 2)
+    return pixels[box.slices(len(pixels), pixels.shape[1], 2 if layout.is_mosaic else 1)]
 
 
 @dataclass(frozen=True)
@@ -82,6 +106,8 @@ class Stored:
     decoded: bool = False  # Whether its faults have been found without a call of `pixels`.
     colour: bool = False  # Whether the format calls a fourth channel alpha.
     slot: int | None = None  # Frame periods since the first frame, where some frames are missing.
+    bits: int | None = None
+    calibrated: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import Parameter
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from polaract.clips.reader import OPTIONS, Clip
 from polaract.polarization.layouts import Layout
 from polaract.polarization.pixel_formats import pixel_format
-from polaract.settings import CellOrder, Positive, Settings, WxH
+from polaract.settings import CellOrder, Location, Positive, Settings, WxH
 
 
 def _axes(text: str) -> str:
@@ -44,7 +45,18 @@ def _color_range(value: Any) -> str:
     return {"pc": "full", "tv": "limited"}.get(name, name)
 
 
-class ClipOptions(Settings):
+class SensorOptions(Settings):
+    """Any clip and any source has these."""
+
+    calibration: Annotated[Location, AfterValidator(Path.absolute)] | None = Field(
+        default=None, description="A file from polaract calibrate"
+    )
+    black_level: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
+        default=None, description="What a pixel reads in the dark, in counts"
+    )
+
+
+class ClipOptions(SensorOptions):
     """Each is needed only where the file doesn't say it, and the error then asks for it by name."""
 
     layout: Layout | None = Field(None, description="How a one-plane picture holds the angles")
@@ -70,7 +82,7 @@ class ClipOptions(Settings):
 
         `declared` makes the library's own declaration out of a field's description.
         """
-        kinds: dict[str, Any] = {"layout": Layout, "fps": float}
+        kinds: dict[str, Any] = {"layout": Layout, "fps": float, "black_level": float}
         return [
             Parameter(
                 name,

@@ -17,7 +17,7 @@ from polaract.clips.pictures import Converter
 from polaract.clips.reader import Clip
 from polaract.clips.video import open_video, video_stream
 from polaract.polarization.layouts import Layout, Pixels, Planes
-from polaract.polarization.reduce import Size, within
+from polaract.polarization.reduce import Size
 from polaract.polarization.views import View, jpeg, render
 
 BOX = Size(480, 360)
@@ -86,7 +86,7 @@ def _kind(clip: Clip) -> str | None:
 
 
 def _jpeg(frame: Frame, view: View, box: Size) -> bytes:
-    return preview_jpeg(within(frame.planes(), box), frame.layout, view)
+    return preview_jpeg(frame.within(box), frame.layout, view)
 
 
 def preview_jpeg(planes: Planes, layout: Layout, view: View) -> bytes:
@@ -103,7 +103,7 @@ def webm(frames: Iterable[Frame], view: View) -> bytes:
         stream.codec_context.time_base = Fraction(1, 1000)
         stream.codec_context.thread_count = 1
         for frame in frames:
-            picture = render(within(frame.planes(), BOX), view)
+            picture = render(frame.within(BOX), view)
             if frame.index == 0:
                 stream.codec_context.height, stream.codec_context.width, _ = picture.shape
             shown = av.VideoFrame.from_ndarray(picture, format="bgr24")

@@ -11,14 +11,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from polaract.clips.calibration import Calibrator
 from polaract.clips.faults import naming_faults
 from polaract.clips.files import read_path, video_times_s
 from polaract.clips.frame import Frame, Hints, Stored, once
 from polaract.clips.limits import Limits
 from polaract.errors import ClipError
-from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, split
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, bare_planes
 
-OPTIONS = ("layout", "fps", "cell", "axes", "series", "frame_size", "pixel_format", "color_range")
+_HINTS = ("layout", "fps", "axes", "series", "frame_size", "pixel_format", "color_range")
+OPTIONS = (*_HINTS, "cell", "calibration", "black_level")
 """The fields of `ClipOptions`, for those who can't import pydantic."""
 
 
@@ -43,6 +45,8 @@ class Clip:
     frame_size: tuple[int, int] | None = None
     pixel_format: str | None = None
     color_range: str | None = None
+    calibration: Path | None = None
+    black_level: float | None = None
 
     def frames(self, *, polarized: bool) -> Generator[Frame]:
         """`polarized` says that the caller reads polarization, so that the layout matters."""
@@ -53,7 +57,9 @@ class Clip:
         for frame, mask in zip_longest(self._frames(polarized), masks):
             if frame is None or mask is None:
                 raise ClipError(f"{self.mask} and {self.path} differ in their number of frames")
-            yield replace(frame, pixels=partial(_masked, frame, mask), layout=Layout.ANGLES)
+            yield replace(
+                frame, pixels=partial(_masked, frame, mask), layout=Layout.ANGLES, correction=None
+            )
 
     def times_s(self) -> NDArray[np.float64]:
         """Each frame's `time_s`. Most videos give them without being decoded."""
@@ -66,7 +72,7 @@ class Clip:
 
     def hints(self, *, polarized: bool) -> Hints:
         plain = self.layout is Layout.INTENSITY or not (self.layout or polarized)
-        told = {name: getattr(self, name) for name in OPTIONS if name != "cell"}
+        told = {name: getattr(self, name) for name in _HINTS}
         return Hints(limits=self.limits, plain=plain, read_ahead=self.read_ahead, **told)
 
     def _read(self, hints: Hints) -> Iterator[Stored]:
@@ -76,13 +82,13 @@ class Clip:
         with naming_faults(self.name or self.path):
             if not all(x is None or 0 < x < math.inf for x in (self.fps, self.fallback_fps)):
                 raise ClipError("fps must be a number above 0")
-            index = -1
+            index, calibrator = -1, Calibrator(self.calibration, self.black_level)
             for index, stored in enumerate(self._read(self.hints(polarized=polarized))):
                 if index == 0:
                     first = self._checked_planes(stored)
                     layout = self._layout(stored, first.shape[2], polarized)
                     cell, start_s = stored.cell or self.cell, stored.time_s or 0
-                    split(first, layout, cell)
+                    bare_planes(first, layout, cell)
                 if stored.time_s is not None and not self.fps:
                     time_s = stored.time_s - start_s
                 elif fps := self.fps or self.fallback_fps:
@@ -93,7 +99,8 @@ class Clip:
                 pixels = once(partial(self._pixels, stored, index, first.shape))
                 if self.thorough and not stored.decoded:
                     _fitting(stored.pixels(), index, first.shape)
-                yield Frame(index, time_s, pixels, layout, cell, lossy=stored.lossy)
+                facts = layout, cell, stored.bits, stored.lossy
+                yield calibrator(Frame(index, time_s, pixels, *facts, calibrated=stored.calibrated))
             if index < 0:
                 raise ClipError("it holds no frames")
 

@@ -19,6 +19,7 @@ from polaract.polarization.layouts import ANGLES, SONY_CELL, Cell, Layout, Plane
 FORMAT_VERSION = 1
 
 _EVENT_TAG = "POLARACT_EVENT_S"
+CALIBRATED_TAG = "POLARACT_CALIBRATED"
 _PROMPT = {"flush_packets": "1", "cluster_time_limit": "500"}  # A kill then costs half a second.
 
 
@@ -28,7 +29,11 @@ def partial_file(path: Path) -> Path:
 
 
 def write_recording(
-    path: Path, frames: Iterable[tuple[float, Planes]], fps: float, event_s: float | None = None
+    path: Path,
+    frames: Iterable[tuple[float, Planes]],
+    fps: float,
+    event_s: float | None = None,
+    calibrated: bool = False,
 ) -> None:
     """Writes (time in seconds, four planes or one, of uint8 or uint16).
 
@@ -42,6 +47,7 @@ def write_recording(
         container.metadata["POLARACT_FORMAT"] = str(FORMAT_VERSION)
         container.metadata["POLARACT_LAYOUT"] = "quad" if len(first) == 4 else "intensity"
         container.metadata["POLARACT_CELL"] = ",".join(map(str, SONY_CELL))
+        container.metadata[CALIBRATED_TAG] = str(int(calibrated))
         if event_s is not None:
             container.metadata[_EVENT_TAG] = f"{event_s - start_s:.3f}"
         stream = container.add_stream("ffv1", rate=Fraction(fps).limit_denominator(1001))

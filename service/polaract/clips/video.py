@@ -18,7 +18,7 @@ from polaract.clips.containers import open_container
 from polaract.clips.frame import Hints, Stored, once
 from polaract.clips.limits import MAX_BYTES_AT_ONCE, Limits
 from polaract.clips.pictures import Converter, decoder_options, is_lossy, is_yuv, read_picture
-from polaract.clips.recording import read_tags
+from polaract.clips.recording import CALIBRATED_TAG, read_tags
 from polaract.errors import ClipError, LimitError
 
 _BARE_STREAMS = ("h264", "hevc", "mpegvideo", "m4v")  # Only the codec's header can give a rate.
@@ -69,6 +69,7 @@ def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored
     with open_video(file, demuxer, hints.limits) as container:
         stream = video_stream(container, hints.limits)
         layout, cell = read_tags(container.metadata)
+        calibrated = container.metadata.get(CALIBRATED_TAG) == "1"
         if hints.read_ahead and stream.codec_context.name == "ffv1":
             # Other codecs hide some damage when their slices are decoded in threads.
             stream.codec_context.thread_type = "SLICE"
@@ -90,7 +91,16 @@ def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored
         for frame in chain([first], frames):
             time_s = clock.time_s(frame) if clock else None
             pixels = partial(convert, frame)
-            yield Stored(pixels, time_s, layout, cell, lossy, decoded=True, colour=True)
+            yield Stored(
+                pixels,
+                time_s,
+                layout,
+                cell,
+                lossy,
+                decoded=True,
+                colour=True,
+                calibrated=calibrated,
+            )
 
 
 def packet_times_s(file: IO[bytes], demuxer: str, limits: Limits) -> list[float] | None:

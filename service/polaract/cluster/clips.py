@@ -29,7 +29,7 @@ def spread(
     settings: dict[str, Any],
     here: Callable[[Clip], Classification],
 ) -> Callable[[Clip], Classification]:
-    """`here` takes the clips that are too large to travel."""
+    """`here` takes the clips that are too large to travel, or need a calibration's file."""
     on_gpu = device == "cuda"  # Ray doesn't hide a GPU from tasks that have reserved none.
     about = uuid4().hex, name, "cuda" if on_gpu else "cpu", settings
     model = about, ray.put(packed_model(bundle))
@@ -39,7 +39,8 @@ def spread(
     def there(clip: Clip) -> Classification:
         inside = clip.path.rglob("*") if clip.path.is_dir() else []
         files = [p for p in inside if holds_pixels(p.name) and p.is_file()] or [clip.path]
-        if not files[0].is_file() or sum(p.stat().st_size for p in files) > MAX_TRAVELLING_BYTES:
+        whole = files[0].is_file() and not clip.calibration
+        if not whole or sum(p.stat().st_size for p in files) > MAX_TRAVELLING_BYTES:
             return here(clip)
         try:
             answer: Any = ray.get(task.remote(*model, clip, packed(clip.path.parent, files)))

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -126,6 +127,8 @@ class Row(ClipOptions):
     split: Annotated[Part, BeforeValidator(_part), Lowercase] | None = None
     zone: str | None = None
     mask: FileName | None = None
+    calibration: Path | None = None  # Beside the manifest.
+    black_level: Annotated[float, Field(ge=0), BeforeValidator(_decimal)] | None = None
     fps: Annotated[Positive, BeforeValidator(_decimal)] | None = None
     origin: str = ""
 

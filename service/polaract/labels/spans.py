@@ -84,6 +84,8 @@ def _by_recording(
     for row in rows:
         mask = beside(row.mask) if row.mask else None
         clip = row.applied_to(replace(like, path=beside(row.path), mask=mask))
+        if row.calibration:
+            clip = replace(clip, calibration=beside(str(row.calibration)))
         try:
             grouped[Recording(clip, *_zone(row.zone, zones))].append(row)
         except SettingError as error:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.clips.frame import Frame
-from polaract.polarization.layouts import Layout, grey
+from polaract.polarization.layouts import Layout, bare_planes, grey
 from polaract.polarization.stokes import dop, stokes
 
 Picture: TypeAlias = NDArray[Any]
@@ -180,7 +180,7 @@ class _KnockCheck:
 
 def _cause_of_blank(frame: Frame, middle: Picture, earlier: Picture | None, blank: bool) -> Finding:
     # Only the 0 degree plane was sampled, which a polarizer can make black or white alone.
-    planes = frame.planes()
+    planes = bare_planes(frame.pixels(), frame.layout, frame.cell)
     step = max(planes.shape[2] // _THUMBNAIL[0], 1)
     means = np.median(planes[:, ::step, ::step], axis=(1, 2))
     before = 0 if earlier is None or planes.dtype.kind == "f" else cv2.mean(earlier)[0]
@@ -245,8 +245,10 @@ def _likeness(a: Picture, b: Picture) -> Picture:
 
 def _sampled(frame: Frame) -> NDArray[np.float32]:
     """Single pixels of the 0 degree plane, on a coarse grid. Averaging would read the frame."""
-    pixels = frame.planes()[0, ..., None] if frame.layout is Layout.QUAD else frame.pixels()
-    if frame.layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC):
+    pixels = frame.pixels()
+    if frame.layout is Layout.QUAD:
+        pixels = bare_planes(pixels, frame.layout, frame.cell)[0, ..., None]
+    if frame.layout.is_mosaic:
         row, column = divmod(frame.cell.index(0), 2)
         pixels = pixels[row::2, column::2]
     step = max(min(pixels.shape[1] // _SAMPLES_ACROSS, len(pixels) // 18), 1)

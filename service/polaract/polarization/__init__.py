@@ -1,1 +1,1 @@
-"""From pixels to four angles, Stokes values and false colour. Pure functions."""
+"""From pixels to four angles, Stokes values and false colour. Nothing here reads a file."""

@@ -33,6 +33,16 @@ class Box(NamedTuple):
         except ValueError:
             raise SettingError(f"a zone's box is four numbers, X,Y,W,H (got {text})") from None
 
+    def slices(self, height: int, width: int, cell: int = 1) -> tuple[slice, slice]:
+        """Its rows and columns in a picture: whole cells of so many pixels, and two at least."""
+
+        def span(start: float, length: float, cells: int) -> slice:
+            first = max(min(round(start * cells), cells - 2), 0)
+            last = min(max(round((start + length) * cells), first + 2), cells)
+            return slice(cell * first, cell * last)
+
+        return span(self.y, self.height, height // cell), span(self.x, self.width, width // cell)
+
 
 def parse_zones(texts: Sequence[str]) -> dict[str, Box]:
     """Reads zones of the form NAME=X,Y,W,H."""

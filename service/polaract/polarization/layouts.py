@@ -36,6 +36,15 @@ class Layout(StrEnum):
         spelled = str(value).strip().lower().replace("_", "-").replace("colour", "color")
         return next((layout for layout in cls if layout == spelled), None)
 
+    @property
+    def is_mosaic(self) -> bool:
+        return self.period > 1
+
+    @property
+    def period(self) -> int:
+        """After how many pixels its filters repeat."""
+        return {Layout.MOSAIC: 2, Layout.COLOR_MOSAIC: 4}.get(self, 1)
+
 
 def shifted(cell: Cell, *, columns: bool, rows: bool) -> Cell:
     """The cell that a mirrored picture, or one cut at an odd offset, starts with."""
@@ -45,7 +54,8 @@ def shifted(cell: Cell, *, columns: bool, rows: bool) -> Cell:
     return (c, d, a, b) if rows else (a, b, c, d)
 
 
-def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
+def bare_planes(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
+    """Each angle's own pixels. It refuses a picture that can't have the layout."""
     height, width, channels = pixels.shape
     if layout is Layout.INTENSITY:
         return np.broadcast_to(grey(pixels), (4, height, width))
@@ -62,15 +72,23 @@ def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
         )
 
     picture, rows, columns = grey(pixels), height // 2, width // 2
-    fewest = 2 if layout is Layout.COLOR_MOSAIC else 1  # A colour cell is 2x2 of these cells.
-    if min(rows, columns) < fewest or (layout is Layout.QUAD and (height % 2 or width % 2)):
+    if min(height, width) < max(layout.period, 2) or (
+        layout is Layout.QUAD and (height % 2 or width % 2)
+    ):
         raise ClipError(f"a picture of {width}x{height} can't be split as {layout}")
-    corners = [divmod(cell.index(angle), 2) for angle in ANGLES]
     if layout is Layout.QUAD:
         tiles = picture.reshape(2, rows, 2, columns)
-        return np.stack([tiles[y, :, x] for y, x in corners])
-    planes = np.stack([picture[y : 2 * rows : 2, x : 2 * columns : 2] for y, x in corners])
-    return without_bayer(planes) if layout is Layout.COLOR_MOSAIC else planes
+        return np.stack([tiles[y, :, x] for y, x in _corners(cell)])
+    return np.stack([picture[y : 2 * rows : 2, x : 2 * columns : 2] for y, x in _corners(cell)])
+
+
+def interleaved(planes: Planes, cell: Cell = SONY_CELL) -> Pixels:
+    """The mosaic whose bare planes these are."""
+    _, height, width = planes.shape
+    mosaic = np.empty((2 * height, 2 * width, 1), planes.dtype)
+    for plane, (y, x) in zip(planes, _corners(cell), strict=True):
+        mosaic[y::2, x::2, 0] = plane
+    return mosaic
 
 
 def tiled(planes: Planes) -> NDArray[Any]:
@@ -87,10 +105,6 @@ def grey(pixels: Pixels) -> NDArray[Any]:
     return pixels @ np.array(weights, np.float32)
 
 
-def without_bayer(planes: Planes) -> Planes:
-    """Any 2x2 block of a Bayer pattern holds R, G, G and B, so its mean is free of the pattern."""
-    _, height, width = planes.shape
-    even = planes[:, : height // 2 * 2, : width // 2 * 2].astype(np.float32)
-    rows = even[:, ::2] + even[:, 1::2]
-    means = (rows[:, :, ::2] + rows[:, :, 1::2]) / 4
-    return means.repeat(2, axis=1).repeat(2, axis=2)
+def _corners(cell: Cell) -> list[tuple[int, int]]:
+    """Each angle's row and column in the cell."""
+    return [divmod(cell.index(angle), 2) for angle in ANGLES]

@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.errors import CameraError
-from polaract.polarization.layouts import Layout, Pixels, without_bayer
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, interleaved
 
 _BAYER = "Bayer(?:RG|GR|GB|BG)"
+_PLANAR = "PolarizedAngles_0d_45d_90d_135d"
 _FAMILIES = {
     "Mono": None,  # Several makers send a mosaic under this name, so it says nothing.
     _BAYER: None,
     "PolarizeMono|PolarizedMono|Polarized": Layout.MOSAIC,
     f"Polarized{_BAYER}|{_BAYER}Polarized": Layout.COLOR_MOSAIC,
-    f"PolarizedAngles_0d_45d_90d_135d_(?:Mono|{_BAYER})": Layout.ANGLES,
+    f"{_PLANAR}_Mono": Layout.MOSAIC,
+    f"{_PLANAR}_{_BAYER}": Layout.COLOR_MOSAIC,
 }
 _DEPTH = "(?P<depth>8|1[0246]|1[02]p|1[02]Packed)"
 
@@ -28,15 +30,22 @@ class PixelFormat:
     depth: str
     layout: Layout | None
     bayer: bool
+    planar: bool  # Whether each pixel is a cell of the mosaic, sorted by angle.
 
     @property
     def bits(self) -> int:
         return int(self.depth[:2])
 
     def unpack(
-        self, payload: bytes | bytearray | memoryview, width: int, height: int, padding_x: int = 0
+        self,
+        payload: bytes | bytearray | memoryview,
+        width: int,
+        height: int,
+        padding_x: int = 0,
+        cell: Cell | None = SONY_CELL,
     ) -> Pixels:
-        channels = 4 if self.layout is Layout.ANGLES else 1
+        """A planar format becomes the mosaic that it came from, if given that one's `cell`."""
+        channels = 4 if self.planar else 1
         stored_bits, decode = _PACKINGS[self.depth]
         # Without padding, packed rows run on, even from the middle of a byte.
         runs, count = (height, width * channels) if padding_x else (1, height * width * channels)
@@ -48,16 +57,14 @@ class PixelFormat:
             )
         rows = np.ndarray((runs, run_bytes), np.uint8, payload, strides=(run_bytes + padding_x, 1))
         pixels: Pixels = decode(rows)[:, :count].reshape(height, width, channels)
-        if self.bayer and channels == 4:
-            return np.moveaxis(without_bayer(np.moveaxis(pixels, 2, 0)), 0, 2)
-        return pixels
+        return interleaved(np.moveaxis(pixels, 2, 0), cell) if self.planar and cell else pixels
 
 
 def pixel_format(name: str) -> PixelFormat | None:
     """None for a format that doesn't hold the sensor's own values, such as a computed DoP."""
     for family, layout in _FAMILIES.items():
         if match := re.fullmatch(f"(?:{family}){_DEPTH}", name):
-            return PixelFormat(match["depth"], layout, bayer="Bayer" in name)
+            return PixelFormat(match["depth"], layout, "Bayer" in name, _PLANAR in name)
     return None
 
 

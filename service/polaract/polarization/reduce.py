@@ -1,5 +1,6 @@
 """The one way in which planes become a model's input, live, posted and in training."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -7,12 +8,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.polarization.layouts import ANGLES, SONY_CELL, Cell, Layout, Pixels, Planes, split
+from polaract.polarization.alignment import aligned_planes, split
+from polaract.polarization.correction import Correction
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, bare_planes
 
 Reduced: TypeAlias = NDArray[np.uint16]
 """(4, H, W) at a model's size, angles 0, 45, 90, 135, scaled so that the peak is 65535.
 
-Or (1, H, W), from `letterboxed`.
+Or (1, H, W), for a model that finds people.
 """
 
 
@@ -37,44 +40,61 @@ class Reduction:
         width, height = (side // self.shrink for side in self.size)
         return 1 if self.for_people else 4, height, width
 
-    def __call__(self, pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Reduced:
+    def __call__(
+        self,
+        pixels: Pixels,
+        layout: Layout,
+        cell: Cell = SONY_CELL,
+        correction: Correction | None = None,
+    ) -> Reduced:
+        if correction:
+            small = correction.measured(_sums, pixels, layout, cell, self)
+        else:
+            small = _sums(_in_range(pixels), layout, cell, self)
         if self.for_people:
-            return letterboxed(split(pixels, layout, cell), self.size)
-        size = Size(*self.shape[:0:-1])
-        if layout is Layout.MOSAIC and pixels.shape[2] == 1:
-            rows, columns = self._covered(len(pixels) // 2, pixels.shape[1] // 2)
-            return _reduce_mosaic(_in_range(pixels[: 2 * rows, : 2 * columns, 0]), cell, size)
-        planes = split(pixels, layout, cell)
-        rows, columns = self._covered(*planes.shape[1:])
-        return reduce(planes[:, :rows, :columns], size)
-
-    def _covered(self, rows: int, columns: int) -> tuple[int, int]:
-        """The part of a plane that whole squares cover."""
-        width, height = (1 - side % self.shrink / side for side in self.size)
-        return round(rows * height), round(columns * width)
+            return _letterboxed(_full_scale(small), self.size)
+        return np.broadcast_to(_full_scale(small), self.shape)
 
 
 def reduce(planes: Planes, size: Size) -> Reduced:
     """Average by area. One factor scales all planes: bit depth is lost and polarization kept."""
-    small = [_resized(_banded(plane, size.height), size) for plane in _distinct(planes)]
+    small = _plane_sums(_in_range(_distinct(planes)), size)
     return np.broadcast_to(_full_scale(small), (4, size.height, size.width))
 
 
-def _reduce_mosaic(mosaic: NDArray[Any], cell: Cell, size: Size) -> Reduced:
-    """What `reduce` gives for its planes, from one pass over the mosaic and with no copy of it."""
-    rows, columns = (side // 2 for side in mosaic.shape)
-    cells = _banded(mosaic[: 2 * rows, : 2 * columns].reshape(rows, 2, columns, 2), size.height)
-    top, bottom = (cv2.split(_resized(cells[:, row], size)) for row in (0, 1))
-    return _full_scale([(*top, *bottom)[cell.index(angle)] for angle in ANGLES])
+def _sums(pixels: Pixels, layout: Layout, cell: Cell, reduction: Reduction) -> Planes:
+    """The part of a reduction that is linear. Plain video gives one plane."""
+    if reduction.for_people:  # They are found by intensity, which needs no alignment.
+        planes = _distinct(
+            split(pixels, layout, cell)
+            if layout is Layout.COLOR_MOSAIC
+            else bare_planes(pixels, layout, cell)
+        )
+        size = _fitting(Size(*planes.shape[:0:-1]), reduction.size, math.inf)
+        way = cv2.INTER_CUBIC if size.width > planes.shape[2] else cv2.INTER_AREA
+        return np.stack([_resized(plane, size, way) for plane in planes])
+
+    def covered(rows: int, columns: int) -> tuple[int, int]:
+        """The part of a plane that whole squares cover."""
+        width, height = (1 - side % reduction.shrink / side for side in reduction.size)
+        return round(rows * height), round(columns * width)
+
+    size = Size(*reduction.shape[:0:-1])
+    if layout.is_mosaic:
+        rows, columns = covered(len(pixels) // 2, pixels.shape[1] // 2)
+        return aligned_planes(pixels[: 2 * rows, : 2 * columns], layout, cell, size)
+    planes = _distinct(bare_planes(pixels, layout, cell))
+    rows, columns = covered(*planes.shape[1:])
+    return _plane_sums(planes[:, :rows, :columns], size)
 
 
-def letterboxed(planes: Planes, size: Size) -> Reduced:
+def _plane_sums(planes: Planes, size: Size) -> Planes:
+    return np.stack([_resized(_banded(plane, size.height), size) for plane in planes])
+
+
+def _letterboxed(fitted: Reduced, size: Size) -> Reduced:
     """Intensity in true proportions, at the top left. Only the padding is 0, so it can be told."""
-    scale = min(size.width / planes.shape[2], size.height / planes.shape[1])
-    height, width = (max(round(side * scale), 1) for side in planes.shape[1:])
-    way = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
-    fitted = _full_scale([_resized(p, Size(width, height), way) for p in _distinct(planes)])
-    canvas = np.zeros((1, size.height, size.width), np.uint16)
+    canvas, (_, height, width) = np.zeros((1, size.height, size.width), np.uint16), fitted.shape
     canvas[0, :height, :width] = (fitted.sum(0, np.uint32) // len(fitted)).clip(min=1)
     return canvas
 
@@ -85,18 +105,34 @@ def unpadded(frame: Reduced) -> Reduced:
     return frame[:, : np.count_nonzero(frame[0, :, 0]), : np.count_nonzero(frame[0, 0])]
 
 
-def within(planes: Planes, box: Size) -> Planes:
-    """For people and files: no larger than the box, in true proportions, and uint8 or uint16."""
-    scale = min(box.width / planes.shape[2], box.height / planes.shape[1], 1)
-    size = Size(*(max(round(side * scale), 1) for side in planes.shape[:0:-1]))
-    if planes.dtype not in (np.uint8, np.uint16):
-        return reduce(planes, size)[: len(planes)]
+def fitted(pixels: Pixels, layout: Layout, cell: Cell, box: Size) -> Planes:
+    """The planes' means, no larger than the box and in true proportions. Plain video gives one."""
+    if layout.is_mosaic:
+        size = _fitting(Size(pixels.shape[1] // 2, len(pixels) // 2), box)
+        return aligned_planes(pixels, layout, cell, size)
+    planes = _distinct(bare_planes(pixels, layout, cell))
+    planes = planes if planes.dtype in (np.uint8, np.uint16) else planes.astype(float)
+    size = _fitting(Size(*planes.shape[:0:-1]), box)
     return np.stack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in planes])
+
+
+def as_stored(planes: Planes, like: np.dtype[Any]) -> Planes:
+    """In that type if it is uint8 or uint16. Any other is scaled to fill uint16."""
+    if like not in (np.uint8, np.uint16):
+        return _full_scale(_in_range(planes.astype(float)))
+    if planes.dtype == like:
+        return planes
+    return _rounded(planes, 1, cv2.CV_8U if like == np.uint8 else cv2.CV_16U)
+
+
+def _fitting(size: Size, box: Size, most_scale: float = 1) -> Size:
+    scale = min(box.width / size.width, box.height / size.height, most_scale)
+    return Size(*(max(round(side * scale), 1) for side in size))
 
 
 def _distinct(planes: Planes) -> Planes:
     """Of plain video, whose planes are one and the same, it gives one."""
-    return _in_range(planes[:1] if planes.strides[0] == 0 else planes)
+    return planes[:1] if planes.strides[0] == 0 else planes
 
 
 def _in_range(values: NDArray[Any]) -> NDArray[Any]:
@@ -123,8 +159,11 @@ def _resized(picture: NDArray[Any], size: Size, way: int = cv2.INTER_AREA) -> ND
     return cv2.resize(picture.astype(np.float32, copy=False), size, interpolation=way)
 
 
-def _full_scale(planes: list[NDArray[Any]]) -> NDArray[np.uint16]:
-    tall = np.concatenate(planes)
-    scale = 65535 / peak if (peak := float(tall.max())) > 0 else 0
-    rounded = cv2.addWeighted(tall, scale, tall, 0, 0, dtype=cv2.CV_16U)  # Values below 0 become 0.
-    return np.asarray(rounded, np.uint16).reshape(len(planes), *planes[0].shape)
+def _full_scale(planes: Planes) -> NDArray[np.uint16]:
+    return _rounded(planes, 65535 / peak if (peak := float(planes.max())) > 0 else 0, cv2.CV_16U)
+
+
+def _rounded(planes: Planes, scale: float, depth: int) -> Planes:
+    """Values beyond the depth's range become its ends."""
+    tall = planes.reshape(-1, planes.shape[2])
+    return np.reshape(cv2.addWeighted(tall, scale, tall, 0, 0, dtype=depth), planes.shape)

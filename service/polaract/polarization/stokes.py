@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,6 +36,21 @@ def dop(vector: Stokes) -> NDArray[np.floating]:
     return np.asarray(np.hypot(s1, s2) / np.where(s0 > 0, s0, np.inf)).clip(0, 1)
 
 
+def without_glare(vector: Stokes) -> NDArray[np.floating]:
+    """The least that a polarizer would pass at any angle, in one plane's scale."""
+    s0, s1, s2 = vector
+    return np.asarray((s0 - np.hypot(s1, s2)).clip(min=0) / 2)
+
+
+def dop_noise(planes: Planes) -> NDArray[np.floating]:
+    """The deviation of each pixel's DoP. I0 + I90 - I45 - I135 would be 0 but for noise."""
+    i0, i45, i90, i135 = planes / np.float32(abs(planes).max() or 1)
+    residue = (i0 + i90 - i45 - i135).astype(np.float32)
+    residue -= cv2.blur(residue, (9, 9))  # What stays alike from pixel to pixel is gain.
+    spread = np.sqrt(cv2.blur(residue * residue, (9, 9)).clip(min=0) / 2)
+    return np.asarray(spread / ((i0 + i45 + i90 + i135) / 2).clip(min=1e-9))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Light:
     """Each pixel's Stokes values, in the planes' own scale. S0 is I0 + I90."""
@@ -53,5 +69,10 @@ class Light:
         """The angle of polarization: from 0 to 180, counted as the planes' angles are."""
         return aop_degrees(np.stack([self.s0, self.s1, self.s2]))
 
+    @cached_property
+    def without_glare(self) -> NDArray[np.floating]:
+        """The least that a polarizer would pass at any angle. Unpolarized light gives S0 / 2."""
+        return without_glare(np.stack([self.s0, self.s1, self.s2]))
+
     def __repr__(self) -> str:
-        return f"<Light of shape {self.s0.shape}: s0, s1, s2, dop, aop_degrees>"
+        return f"<Light of shape {self.s0.shape}: s0, s1, s2, dop, aop_degrees, without_glare>"

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from polaract.polarization.exposure import Exposure
 from polaract.polarization.layouts import ANGLES, Planes
-from polaract.polarization.stokes import aop_degrees, dop, stokes
+from polaract.polarization.stokes import aop_degrees, dop, dop_noise, stokes, without_glare
 
 Picture: TypeAlias = NDArray[Any]
 """(H, W, 3) uint8, blue first."""
@@ -23,6 +24,7 @@ class View(StrEnum):
     INTENSITY = "intensity"
     AOP = "aop"
     DOP = "dop"
+    NO_GLARE = "no-glare"
     ANGLES = "angles"
 
 
@@ -34,7 +36,16 @@ def render(planes: Planes, view: View) -> Picture:
         return _greys(vector[:1])[0]
     if view is View.DOP:
         return _dop_colours(dop(vector))
-    return _aop_colours(aop_degrees(vector), dop(vector))
+    if view is View.NO_GLARE:
+        return _greys(without_glare(vector)[None])[0]
+    return _aop_colours(aop_degrees(vector), dop(vector) - 2 * dop_noise(planes))
+
+
+def exposure_picture(exposure: Exposure) -> Picture:
+    """Intensity in its true share of the range, with clipped pixels red and too dark ones blue."""
+    picture = _greys(exposure.planes.mean(0)[None], exposure.top)[0]
+    picture[exposure.dark], picture[exposure.clipped > 0] = (255, 110, 40), (60, 60, 255)
+    return picture
 
 
 def overview(planes: Planes, box: Box | None = None, tile_width: int = 480) -> Picture:
@@ -76,15 +87,15 @@ def jpeg(picture: Picture) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
 
 
-def _greys(planes: Planes) -> list[Picture]:
+def _greys(planes: Planes, white: float = 0) -> list[Picture]:
     """All on one scale, so that they can be compared, and with a gamma for the eye."""
-    white = float(np.percentile(planes[:, ::4, ::4], 99.8))
+    white = white or float(np.percentile(planes[:, ::4, ::4], 99.8))
     levels = (planes / (white if white > 0 else 1)).clip(0, 1) ** (1 / 1.8) * 255
     return [cv2.cvtColor(level.astype(np.uint8), cv2.COLOR_GRAY2BGR) for level in levels]
 
 
 def _aop_colours(angle: NDArray[Any], degree: NDArray[Any]) -> Picture:
-    """Hue is the angle. Weakly polarized light is dark, because its angle is mostly noise."""
+    """Hue is the angle. It fades to black with the degree that stands above the noise."""
     value = (degree / FULL_COLOUR_DOP).clip(0, 1) * 255
     hsv = np.dstack([angle, np.full_like(angle, 220), value]).astype(np.uint8)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)

@@ -9,13 +9,12 @@ from typing import Any
 from uuid import uuid4
 
 from polaract.capture.protocol import PickedFrame
-from polaract.capture.recorder import MAX_WAITING_BYTES, Recorder
+from polaract.capture.recorder import MAX_WAITING_BYTES, Picture, Recorder
 from polaract.clips.recording import partial_file
 from polaract.errors import StorageError
 from polaract.files import RESERVE_BYTES, make_room, remove
 from polaract.pipeline.detector import UPDATE_EVERY_S
 from polaract.pipeline.pipeline import ZonePipeline
-from polaract.polarization.layouts import Planes
 from polaract.schemas import Event
 from polaract.storage.data_folder import DataFolder
 from polaract.storage.event_writer import EventWriter
@@ -49,7 +48,7 @@ class EventReporter:
         self._camera, self._model, self._data, self._writer = camera, model, data, writer
         self._fps, self._before_s = pipeline.model.card.fps, before_s
         self._memory_s = before_s + pipeline.delay_s + UPDATE_EVERY_S
-        self._pictures: deque[tuple[float, Planes]] = deque()
+        self._pictures: deque[tuple[float, Picture]] = deque()
         self._open: dict[str, _OpenEvent] = {}
         self._outbox: deque[tuple[EventChange, Future[Any] | None]] = deque()
         self._outbox_lock = threading.Lock()
@@ -65,7 +64,7 @@ class EventReporter:
         if pick.picture is None or (pictures and pictures[-1][0] == pick.time_s):
             return
         pictures.append((pick.time_s, pick.picture))
-        most = max(MAX_WAITING_BYTES // pick.picture.nbytes, 1)
+        most = max(MAX_WAITING_BYTES // pick.picture.planes.nbytes, 1)
         while len(pictures) > most or pictures[0][0] < pick.time_s - self._memory_s:
             pictures.popleft()
 
@@ -114,9 +113,9 @@ class EventReporter:
         if own.recorder is None:
             return None
         until_s = min(event.end_s + CLIP_AFTER_S, event.start_s + LONGEST_CLIP_S)
-        for time_s, planes in self._pictures:
+        for time_s, picture in self._pictures:
             if own.recorded_s < time_s <= until_s:
-                own.recorder.add(time_s, planes)
+                own.recorder.add(time_s, picture)
                 own.recorded_s = time_s
         if event.phase != "end":
             return None

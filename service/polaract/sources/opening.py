@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import TYPE_CHECKING
 
+from polaract.clips.calibration import Calibrator
+from polaract.clips.frame import Frame
 from polaract.sources.source import CaptureSettings, Feed
 
 if TYPE_CHECKING:
@@ -11,6 +14,13 @@ if TYPE_CHECKING:
 
 
 def open_feed(source: Source, wanted: CaptureSettings) -> Feed:
+    calibrator = Calibrator(source.calibration, source.black_level)
+    with closing(_feed(source, wanted)) as feed:
+        for item in feed:
+            yield calibrator(item) if isinstance(item, Frame) else item
+
+
+def _feed(source: Source, wanted: CaptureSettings) -> Feed:
     match source.type:
         case "genicam":
             from polaract.sources.genicam.camera import capture

@@ -99,7 +99,8 @@ def fingerprint(clip: Clip, *settings: object) -> str:
     def content(path: Path) -> Path:
         return Path(checksum(path) + path.suffix) if path.exists() else path
 
-    clip = replace(clip, path=content(clip.path), mask=clip.mask and content(clip.mask))
+    mask, calibration = (x and content(x) for x in (clip.mask, clip.calibration))
+    clip = replace(clip, path=content(clip.path), mask=mask, calibration=calibration)
     return hashlib.sha256(repr((clip, settings)).encode()).hexdigest()[:32]
 
 

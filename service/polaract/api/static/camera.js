@@ -3,6 +3,7 @@
 import { attempt, card, empty, field, h, redraw, say, setOptions } from "./dom.js";
 import { EventList } from "./event-list.js";
 import { colour, percent, showScores } from "./format.js";
+import { Meter } from "./meter.js";
 import { facts, showState, troubled } from "./overview.js";
 import { backLink, viewSwitch } from "./player.js";
 import { follow, givesPictures, loadPicture, refresh, send, service, sleep, url } from "./service.js";
@@ -56,9 +57,9 @@ class PredictionPanel {
 export function cameraView(signal, id) {
   const current = () => service.state.cameras.find((camera) => camera.id === id);
   const [image, overlay] = [h("img", { alt: "The camera's picture" }), h("canvas")];
-  const zones = new Zones(id, signal);
-  const stage = h(".stage.picture", image, overlay, zones.layer);
-  const views = viewSwitch(() => {});
+  const [zones, meter] = [new Zones(id, signal), new Meter(id, signal)];
+  const stage = h(".stage.picture", image, overlay, meter.layer, zones.layer);
+  const views = viewSwitch(() => {}, { exposure: "Exposure" });
   const [state, about, cause, description] = [h("span.state"), h("span.hint"), h("p.notice"), h("p.hint")];
   const [verdicts, verdictList] = [new Map(), h(".verdicts")];
   const model = h("select");
@@ -75,7 +76,7 @@ export function cameraView(signal, id) {
   const gone = empty("There is no such camera", "It isn't in the configuration now.");
   const body = h(".columns",
     h(".stack", h("section.card", h(".screen", stage), h(".row.tools", views.node, zones.tools)), takePanel(id, signal)),
-    h(".stack", card("Now", verdictList, field("Model", model), description), events.node));
+    h(".stack", card("Now", verdictList, field("Model", model), description), meter.node, events.node));
 
   follow(signal, ({ models }) => {
     const camera = current();
@@ -88,6 +89,7 @@ export function cameraView(signal, id) {
     cause.classList.toggle("bad", troubled(camera));
     stage.classList.toggle("stale", !givesPictures(camera));
     views.offer(camera.layout);
+    meter.offer(camera);
     const names = [["", "no model"], ...models.map(({ name }) => [name])];
     if (!model.busy) setOptions(model, names, camera.model ?? "");
     const used = models.find(({ name }) => name === camera.model);

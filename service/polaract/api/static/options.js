@@ -14,6 +14,8 @@ const OPTIONS = {
   frame_size: ["Frame size", "2448x2048"],
   pixel_format: ["Pixel format", "Mono8"],
   cell: ["Angles of the mosaic", "90,45,135,0"],
+  black_level: ["Black level", "0"],
+  calibration: ["Calibration", "a camera's id"],
 };
 
 /** A form with those options and the ones that have a value. `apply` gets all that are filled in. */

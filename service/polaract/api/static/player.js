@@ -8,7 +8,7 @@ import { Timeline } from "./timeline.js";
 const CHUNK_S = 2;
 const CHUNKS_KEPT = 30;
 const STEPS_S = { ArrowLeft: -0.1, ArrowRight: 0.1 };
-const LEGENDS = { aop: ["0°", "90°", "180°"], dop: ["0", "25%", "100%"] };
+const LEGENDS = { aop: ["0°", "90°", "180°"], dop: ["0", "25%", "100%"], exposure: ["too dark", "clipped"] };
 
 export const backLink = (view) => h("a.button.quiet.square", { href: `#/${view}`, ariaLabel: `All ${view}` }, icon("back"));
 
@@ -29,11 +29,11 @@ export function thumbnail(path, time_s) {
   return image;
 }
 
-/** Chooses between intensity, AoP and DoP, and shows the colours' legend. */
-export function viewSwitch(onChange) {
+/** Chooses between intensity, AoP, DoP and any `more` views, and shows the colours' legend. */
+export function viewSwitch(onChange, more = {}) {
   const legend = h(".legend");
   const own = { view: "intensity" };
-  const choices = segments("View", { intensity: "Intensity", aop: "AoP", dop: "DoP" }, (view) => {
+  const choices = segments("View", { intensity: "Intensity", aop: "AoP", dop: "DoP", "no-glare": "No glare", ...more }, (view) => {
     own.view = view;
     fill(legend, LEGENDS[view] && [h(`.ramp.${view}`), h(".ticks", LEGENDS[view].map((tick) => h("span", tick)))]);
     onChange();

@@ -132,7 +132,7 @@ export class Zones {
 
 const alike = (a, b) => String(a?.box?.map((side) => side.toFixed(4))) === String(b?.box.map((side) => side.toFixed(4)));
 
-function placed(node, box) {
+export function placed(node, box) {
   const [left, top, width, height] = box.map((side) => `${100 * side}%`);
   Object.assign(node.style, { left, top, width, height });
   return node;

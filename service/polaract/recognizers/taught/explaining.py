@@ -22,7 +22,7 @@ from polaract.features.dense import DenseMotion
 from polaract.features.descriptors import COLUMNS, PAIRS, PLACES, ROWS
 from polaract.features.extractor import Extractor
 from polaract.features.pooling import MotionSum, Vectors, columns
-from polaract.polarization.reduce import Size, within
+from polaract.polarization.reduce import Size
 from polaract.polarization.views import Picture, View, render, sheet, titled, with_heat
 from polaract.recognizers.bundle import Card
 from polaract.recognizers.taught.recognizer import Taught
@@ -107,7 +107,7 @@ def explain(
         recent.append(frame)
         if at in shown:
             heat = _heat(union.extractors[0], record[DenseMotion.name], parts[at] @ slopes)
-            picture = render(within(recent[0].planes(), _TILE), View.INTENSITY)
+            picture = render(recent[0].within(_TILE), View.INTENSITY)
             moments[at] = Moment(recent[0].time_s, picture, heat)
     return Explanation(
         label, answer.scores[label], np.array(times_s), evidence, [moments[at] for at in shown]

@@ -101,7 +101,14 @@ def _frames(acquirer: Any, setup: Setup, rate: FrameRate) -> Iterator[Frame | He
             finally:
                 buffer.parent.queue_buffer(buffer)
             yield from losses.complete(frame_id, ask(stream, "num_underrun") or 0)
-            pixels = partial(setup.format.unpack, payload, setup.width, setup.height, padding_x)
+            pixels = partial(
+                setup.format.unpack,
+                payload,
+                setup.width,
+                setup.height,
+                padding_x,
+                setup.sensor_cell,
+            )
             time_s, bits = clock.update(camera_ns / 1e9, now_s), setup.format.bits
             yield Frame(next(indices), time_s, cache(pixels), setup.layout, setup.cell, bits)
             heard_s = now_s

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from polaract.errors import CameraError
-from polaract.polarization.layouts import Cell, Layout, shifted
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, shifted
 from polaract.polarization.pixel_formats import PixelFormat, pixel_format
 from polaract.sources.genicam.features import Features
 from polaract.sources.source import CaptureSettings, camera_cell
@@ -38,6 +38,7 @@ class Setup:
     format: PixelFormat
     layout: Layout
     cell: Cell
+    sensor_cell: Cell | None  # Where a planar format's angles came from. Its offsets are in cells.
     width: int
     height: int
     triggered: bool
@@ -118,15 +119,18 @@ def set_up(
     layout = _layout(features.get("PixelFormat"), form, source.layout, wanted.polarized)
     if layout is not Layout.INTENSITY:
         _check_linear_and_unmixed(features)
-    cell = camera_cell(layout, source.cell, wanted.cell)
-    if layout in (Layout.MOSAIC, Layout.COLOR_MOSAIC):
+    cell = camera_cell(layout, source.cell, SONY_CELL if form.planar else wanted.cell)
+    sensor_cell = None
+    if layout.is_mosaic:
+        odd = (features.get(f"Offset{axis}", 0) % 2 and not form.planar for axis in "XY")
         columns, rows = (
-            bool(features.get(f"Reverse{axis}")) != bool(features.get(f"Offset{axis}", 0) % 2)
-            for axis in "XY"
+            bool(features.get(f"Reverse{axis}")) != x for axis, x in zip("XY", odd, strict=True)
         )
-        cell = shifted(cell, columns=columns, rows=rows)
+        cell, sensor_cell = (shifted(x, columns=columns, rows=rows) for x in (cell, SONY_CELL))
     size = features.get("Width"), features.get("Height")
-    return Setup(form, layout, cell, *size, triggered=features.get("TriggerMode") == "On")
+    return Setup(
+        form, layout, cell, sensor_cell, *size, triggered=features.get("TriggerMode") == "On"
+    )
 
 
 def _among(wishes: dict[str, str], names: tuple[str, ...]) -> dict[str, str]:

@@ -1,0 +1,107 @@
+"""Moving a mosaic's four angles to its cells' centres, while it is averaged down to any size.
+
+A cell's four pixels look at four different points. Taken as one, they make every edge in
+unpolarized light read as polarized, and averaging alone doesn't cure that.
+"""
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, bare_planes, grey
+
+Array: TypeAlias = NDArray[Any]
+Taps: TypeAlias = tuple[float, ...]
+"""Weights of an angle's pixels from the previous one on, in a cell's top row or left column.
+
+They move it a quarter of its own pixel. The cell's other row and column take them in reverse.
+"""
+
+MONO: Taps = (1 / 16, 10 / 16, 5 / 16)
+# Also a mean of two neighbours. Any 2x2 block of a Bayer pattern holds R, G, G and B, so that its
+# mean is free of the pattern.
+COLOUR: Taps = (1 / 64, 23 / 64, 31 / 64, 9 / 64)
+
+_LEAST_BAND = 4  # Sums of fewer rows save nothing.
+
+
+def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
+    """A mosaic's planes are aligned to its cells' centres, and so are floats."""
+    if not layout.is_mosaic:
+        return bare_planes(pixels, layout, cell)
+    return aligned_planes(pixels, layout, cell, (pixels.shape[1] // 2, len(pixels) // 2))
+
+
+def aligned_planes(mosaic: Pixels, layout: Layout, cell: Cell, size: tuple[int, int]) -> Planes:
+    """Averaged by area to that width and height."""
+    whole = grey(mosaic[: len(mosaic) // 2 * 2, : mosaic.shape[1] // 2 * 2])
+    small = _aligned(whole, MONO if layout is Layout.MOSAIC else COLOUR, *size)
+    return bare_planes(small[..., None], Layout.MOSAIC, cell)
+
+
+def _aligned(mosaic: Array, taps: Taps, width: int, height: int) -> Array:
+    """A mosaic of so many cells, each of one point, in floats of the same scale."""
+    kind, cells = np.result_type(mosaic, np.float32), len(mosaic) // 2
+    band = max(cells // height, 1)
+    if whole_bands := cells // band == height:  # The few rows beyond are left out, as of planes.
+        mosaic = mosaic[: 2 * (cells := band * height)]
+    summable = taps is MONO and mosaic.dtype in (np.uint8, np.uint16, np.float32)
+    if whole_bands and summable and band >= _LEAST_BAND:
+        rows = _band_sums(mosaic, band)
+    else:
+        rows, band = np.empty((2 * height, mosaic.shape[1]), kind), 1
+        for source, weights, target in _pieces(cells, height, taps, 4):
+            np.matmul(weights.T, mosaic[source].astype(kind, copy=False), out=rows[target])
+    small = np.empty((2 * height, 2 * width), rows.dtype)
+    for source, weights, target in _pieces(mosaic.shape[1] // 2, width, taps, 16):
+        np.matmul(rows[:, source], weights, out=small[:, target])
+    return np.divide(small, band, out=small) if band > 1 else small
+
+
+def _band_sums(mosaic: Array, band: int) -> Array:
+    """Sums of whole rows of cells, which are three times as fast as the matrix.
+
+    Moving a band by a quarter row gains that much of the row beyond it, and loses its other end's.
+    """
+    cells, width = len(mosaic) // 2, mosaic.shape[1]
+    fits_16_bits = mosaic.dtype == np.uint8 and band <= 128
+    kind, depth = (np.int16, cv2.CV_16S) if fits_16_bits else (np.float32, cv2.CV_32F)
+    sums = mosaic.reshape(-1, band, 2, width).sum(1, kind).reshape(-1, width)
+    firsts = np.arange(0, cells, band)[:, None]
+    gained, lost = (
+        mosaic[(2 * _mirrored(firsts + rows, cells) + (0, 1)).ravel()]
+        for rows in ((band, -1), (0, band - 1))
+    )
+    moved = cv2.subtract(gained, lost, dtype=depth)
+    return np.asarray(cv2.addWeighted(sums, 1, moved, 0.25, 0, dtype=cv2.CV_32F))
+
+
+@lru_cache(512)
+def _pieces(cells: int, count: int, taps: Taps, most: int) -> list[tuple[slice, Array, slice]]:
+    """The matrix that takes a side from `cells` to `count`, without most of its zeros.
+
+    Each piece gives at most so many cells: what it reads, its weights, and what it writes.
+    """
+    pieces, step = [], min(max(48 * count // cells, 1), most)
+    for start in range(0, count, step):
+        stop = min(start + step, count)
+        borders = np.arange(start, stop + 1)[:, None] * cells / count
+        own = np.arange(start * cells // count, -(-stop * cells // count))
+        shares = np.diff((borders - own).clip(0, 1), axis=0) * count / cells
+        read = _mirrored(own + np.arange(len(taps))[:, None] - 1, cells)
+        low, high = int(read.min()), int(read.max()) + 1
+        chosen = np.eye(high - low)[read - low]
+        weights = np.zeros((high - low, 2, stop - start, 2), np.float32)
+        for side, own_taps in enumerate([taps, taps[::-1]]):
+            weights[:, side, :, side] = (shares @ np.tensordot(own_taps, chosen, 1)).T
+        source, target = slice(2 * low, 2 * high), slice(2 * start, 2 * stop)
+        pieces.append((source, weights.reshape(-1, 2 * (stop - start)), target))
+    return pieces
+
+
+def _mirrored(places: Array, count: int) -> Array:
+    """At the picture's edges, which keeps a Bayer pattern in step."""
+    return np.asarray(abs(count - 1 - abs(count - 1 - abs(places))).clip(max=count - 1))
