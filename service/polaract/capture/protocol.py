@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from polaract.capture.recorder import Picture, RecordingSummary
+from polaract.capture.recorder import RecordedFrame, RecordingSummary
 from polaract.errors import PolaractError
 from polaract.pipeline.picture_check import Doubt, Finding
 from polaract.pipeline.zones import Gap, Region
@@ -74,7 +74,7 @@ class PickedFrame(NamedTuple):
     received_s: float  # On the monotonic clock, which processes share.
     picked_s: float  # Later, if it took the next frame to tell that this one is the nearest.
     unix_s: float
-    picture: Picture | None = None  # For event clips.
+    picture: RecordedFrame | None = None  # For event clips.
     doubt: Doubt | None = None
 
 

@@ -23,14 +23,14 @@ MAX_WAITING_BYTES = 400_000_000
 _CHECK_DISK_EVERY = 20
 
 
-class Picture(NamedTuple):
+class RecordedFrame(NamedTuple):
     """A frame as it goes into a recording: one plane of plain video, or else four."""
 
     planes: Planes
     calibrated: bool = False
 
     @classmethod
-    def of(cls, frame: Frame, size: Size) -> "Picture":
+    def of(cls, frame: Frame, size: Size) -> "RecordedFrame":
         count = 1 if frame.layout is Layout.INTENSITY else 4
         return cls(frame.within(size)[:count], frame.calibrated)
 
@@ -53,13 +53,13 @@ class Recorder:
     def __init__(self, path: Path, fps: float, event_s: float | None = None) -> None:
         self.done: Future[RecordingSummary] = Future()
         self._path, self._fps, self._event_s = path, fps, event_s
-        self._queue: SimpleQueue[tuple[float, Picture] | None] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[float, RecordedFrame] | None] = SimpleQueue()
         self._frames = self._dropped = 0
         self._failure: PolaractError | None = None
         # Not a daemon, so that a recording which is complete is written out before the end.
         threading.Thread(target=self._write, name="recorder", daemon=False).start()
 
-    def add(self, time_s: float, picture: Picture) -> None:
+    def add(self, time_s: float, picture: RecordedFrame) -> None:
         if self.done.done() or self._queue.qsize() * picture.planes.nbytes > MAX_WAITING_BYTES:
             self._dropped += 1
         else:
@@ -86,7 +86,7 @@ class Recorder:
             log.error("%s can't be written: %s", self._path, cause)
             self.done.set_exception(StorageError(f"the recording can't be written: {cause}"))
 
-    def _waiting(self) -> Iterator[tuple[float, Picture]]:
+    def _waiting(self) -> Iterator[tuple[float, RecordedFrame]]:
         start_s = None
         while item := self._queue.get():
             start_s = item[0] if start_s is None else start_s

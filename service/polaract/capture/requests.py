@@ -15,7 +15,7 @@ from polaract.capture.protocol import (
     StopRecording,
     TakeSnapshot,
 )
-from polaract.capture.recorder import Picture, Recorder
+from polaract.capture.recorder import RecordedFrame, Recorder
 from polaract.clips.frame import Frame, cropped
 from polaract.clips.sampling import GAP_PERIODS, Sampler
 from polaract.errors import CameraError, PolaractError
@@ -53,7 +53,7 @@ class ActiveRecording:
         for picked in self._sampler.update(frame):
             if picked.time_s > self._last_s:
                 self._first_s, self._last_s = min(self._first_s, picked.time_s), picked.time_s
-                picture = Picture.of(cropped(picked, self.request.zone), self.request.size)
+                picture = RecordedFrame.of(cropped(picked, self.request.zone), self.request.size)
                 self.recorder.add(picked.time_s, picture)
         # To the nearest frame, or the timestamps' jitter would decide whether it gets one more.
         if self.seconds >= self.request.seconds - 0.5 / self.request.fps:

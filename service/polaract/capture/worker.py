@@ -24,7 +24,7 @@ from polaract.capture.protocol import (
     Report,
     WorkerExit,
 )
-from polaract.capture.recorder import Picture
+from polaract.capture.recorder import RecordedFrame
 from polaract.capture.requests import WorkerRequests
 from polaract.capture.ring import Ring
 from polaract.clips.frame import Frame
@@ -86,7 +86,7 @@ class RingWriter:
         if ring.paused:
             return PickedFrame(None, *place)
         number = ring.write(frame.reduced(output.reduction))
-        picture = output.clip_size and Picture.of(frame, output.clip_size)
+        picture = output.clip_size and RecordedFrame.of(frame, output.clip_size)
         return PickedFrame(number, *place, picture, doubt)
 
 

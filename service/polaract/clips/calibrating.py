@@ -61,7 +61,7 @@ def calibrate(dark_clip: Clip, flat_clip: Clip | None) -> Calibration:
 
 
 def _gain(flat: _Mean, light: Pixels, usable: Pixels) -> tuple[Pixels, Pixels]:
-    """Also which pixels are dead or stuck."""
+    """Checks the flat clip, and returns each pixel's gain and whether it is dead or stuck."""
     if (clipped := flat.clipped[usable].mean()) > _MOST_CLIPPED:
         raise ClipError(f"{flat.name} is clipped in {clipped:.1%} of its pixels; expose it less")
     level = float(light[usable].mean())
@@ -97,9 +97,8 @@ def _shading(light: Pixels, like: Frame) -> Pixels:
 
 def _mean(clip: Clip) -> _Mean:
     name, clip = str(clip.path), replace(clip, fps=1000, calibration=None, black_level=None)
-    readable = (
-        clip if clip.frame_size else replace(clip, pixel_format=None)
-    )  # It only gives a depth.
+    # Here a pixel format alone gives the depth, but the reader would take the files for raw ones.
+    readable = clip if clip.frame_size else replace(clip, pixel_format=None)
     with closing(readable.frames(polarized=True)) as frames:
         first, count = next(frames), 1
         if first.lossy or first.calibrated or first.pixels().dtype.kind == "f":

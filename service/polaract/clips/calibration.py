@@ -71,7 +71,7 @@ class Calibration:
 
 
 class Calibrator:
-    """Gives the frames of one clip or camera their correction. It fits that to the first one."""
+    """Gives one clip's or camera's frames their correction, which is checked on the first."""
 
     def __init__(self, path: Path | None, black_level: float | None) -> None:
         if path and black_level is not None:

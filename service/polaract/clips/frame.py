@@ -27,7 +27,7 @@ class Frame:
     cell: Cell = SONY_CELL
     bits: int | None = None
     lossy: bool = False  # Coded as JPEG or as most video is, which damages polarization.
-    correction: Correction | None = None  # `pixels` are without it.
+    correction: Correction | None = None  # Applied by the methods; `pixels` stays uncorrected.
     calibrated: bool = False  # By `correction`, or before it was recorded.
 
     def planes(self) -> Planes:
@@ -37,7 +37,7 @@ class Frame:
         return reduction(self.pixels(), self.layout, self.cell, self.correction)
 
     def within(self, box: Size) -> Planes:
-        """For people and files: no larger than the box, in true proportions, in 8 or 16 bits."""
+        """The planes to show or record: fitted into the box, in 8 or 16 bits."""
         planes = as_stored(self._measured(fitted, box), self.pixels().dtype)
         return np.broadcast_to(planes, (4, *planes.shape[1:]))
 
@@ -58,15 +58,19 @@ class Frame:
         """The highest value that a pixel can have. Floats have no known range, and give 0."""
         if (pixels := self.pixels()).dtype.kind == "f":
             return 0
+        if self.bits:
+            return (1 << self.bits) - 1
         # Files rarely say how many of their bits are used: take the least depth that fits.
         used = 8 if pixels.itemsize == 1 else max(int(pixels.max()).bit_length(), 10)
-        return (1 << (self.bits or used + used % 2)) - 1
+        return (1 << (used + used % 2)) - 1
 
     def saturated(self) -> Pixels | None:
-        """Which values are in the top 1/256 of the range. A corrected recording no longer says."""
+        """Which values are in the top 1/256 of the range. None for floats and corrected files."""
         if self.calibrated and not self.correction:
             return None
-        pixels = self.correction.mended(self.pixels()) if self.correction else self.pixels()
+        pixels = (
+            self.correction.bad_pixels_replaced(self.pixels()) if self.correction else self.pixels()
+        )
         return pixels >= top - (top >> 8) if (top := self.top()) else None
 
     def saturated_share(self) -> float | None:

@@ -26,6 +26,8 @@ MONO: Taps = (1 / 16, 10 / 16, 5 / 16)
 COLOUR: Taps = (1 / 64, 23 / 64, 31 / 64, 9 / 64)
 
 _LEAST_BAND = 4  # Sums of fewer rows save nothing.
+# The fastest sizes of a matrix's pieces, in cells: read, and written down and across.
+_READ, _WRITTEN_DOWN, _WRITTEN_ACROSS = 48, 4, 16
 
 
 def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
@@ -43,20 +45,20 @@ def aligned_planes(mosaic: Pixels, layout: Layout, cell: Cell, size: tuple[int, 
 
 
 def _aligned(mosaic: Array, taps: Taps, width: int, height: int) -> Array:
-    """A mosaic of so many cells, each of one point, in floats of the same scale."""
+    """Returns an aligned mosaic of `width` by `height` cells, as floats in the same scale."""
     kind, cells = np.result_type(mosaic, np.float32), len(mosaic) // 2
     band = max(cells // height, 1)
-    if whole_bands := cells // band == height:  # The few rows beyond are left out, as of planes.
+    if whole_bands := cells // band == height:  # The few rows left over are dropped.
         mosaic = mosaic[: 2 * (cells := band * height)]
     summable = taps is MONO and mosaic.dtype in (np.uint8, np.uint16, np.float32)
     if whole_bands and summable and band >= _LEAST_BAND:
         rows = _band_sums(mosaic, band)
     else:
         rows, band = np.empty((2 * height, mosaic.shape[1]), kind), 1
-        for source, weights, target in _pieces(cells, height, taps, 4):
+        for source, weights, target in _pieces(cells, height, taps, _WRITTEN_DOWN):
             np.matmul(weights.T, mosaic[source].astype(kind, copy=False), out=rows[target])
     small = np.empty((2 * height, 2 * width), rows.dtype)
-    for source, weights, target in _pieces(mosaic.shape[1] // 2, width, taps, 16):
+    for source, weights, target in _pieces(mosaic.shape[1] // 2, width, taps, _WRITTEN_ACROSS):
         np.matmul(rows[:, source], weights, out=small[:, target])
     return np.divide(small, band, out=small) if band > 1 else small
 
@@ -81,11 +83,11 @@ def _band_sums(mosaic: Array, band: int) -> Array:
 
 @lru_cache(512)
 def _pieces(cells: int, count: int, taps: Taps, most: int) -> list[tuple[slice, Array, slice]]:
-    """The matrix that takes a side from `cells` to `count`, without most of its zeros.
+    """The matrix that aligns and resizes one axis from `cells` to `count`, in dense pieces.
 
-    Each piece gives at most so many cells: what it reads, its weights, and what it writes.
+    A piece is its input slice, its weights and its output slice, of at most `most` cells.
     """
-    pieces, step = [], min(max(48 * count // cells, 1), most)
+    pieces, step = [], min(max(_READ * count // cells, 1), most)
     for start in range(0, count, step):
         stop = min(start + step, count)
         borders = np.arange(start, stop + 1)[:, None] * cells / count
@@ -103,5 +105,5 @@ def _pieces(cells: int, count: int, taps: Taps, most: int) -> list[tuple[slice, 
 
 
 def _mirrored(places: Array, count: int) -> Array:
-    """At the picture's edges, which keeps a Bayer pattern in step."""
+    """Reflects indices at the picture's edges, which keeps a Bayer pattern in step."""
     return np.asarray(abs(count - 1 - abs(count - 1 - abs(places))).clip(max=count - 1))

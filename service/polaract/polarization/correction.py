@@ -12,7 +12,7 @@ from polaract.polarization.layouts import Layout, Pixels
 
 
 class Correction:
-    """Each pixel's value in the dark, its gain beside those around it, and whether it is bad.
+    """Each pixel's dark value, its gain relative to its neighbours, and whether it is bad.
 
     Correcting every pixel would cost ten times a frame's reduction. So what is measured of a frame
     is corrected by the same measure of `dark` and `gain`, which is taken once.
@@ -26,11 +26,13 @@ class Correction:
     def measured(
         self, measure: Callable[..., NDArray[Any]], pixels: Pixels, *arguments: Hashable
     ) -> NDArray[Any]:
-        """`measure` takes any weighted sums of pixels. Noise takes some results below 0."""
+        """Returns `measure` of the corrected pixels. It must be linear, such as a resize."""
         if (key := (measure, *arguments)) not in self._measured:
-            self._measured[key] = [measure(self.mended(x), *arguments) for x in self._maps[:2]]
+            self._measured[key] = [
+                measure(self.bad_pixels_replaced(x), *arguments) for x in self._maps[:2]
+            ]
         dark, gain = self._measured[key]
-        return np.asarray((measure(self.mended(pixels), *arguments) - dark) / gain)
+        return np.asarray((measure(self.bad_pixels_replaced(pixels), *arguments) - dark) / gain)
 
     def part(self, cut: Callable[..., Pixels], *arguments: Hashable) -> "Correction":
         """For the part of a frame that `cut` gives."""
@@ -39,8 +41,7 @@ class Correction:
             self._parts[arguments] = Correction(dark, gain, bad > 0, self._layout)
         return self._parts[arguments]
 
-    def mended(self, pixels: Pixels) -> Pixels:
-        """With each bad pixel replaced."""
+    def bad_pixels_replaced(self, pixels: Pixels) -> Pixels:
         bad, neighbours = self._replacements
         if bad.size:
             pixels = pixels.copy()

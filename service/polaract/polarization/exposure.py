@@ -24,7 +24,7 @@ class Exposure:
 
     @cached_property
     def dark(self) -> NDArray[np.bool_]:
-        """Edges disturb the measure of noise, so only the dimmer pixels count."""
+        """Where noise swamps DoP. Only dim pixels count, since edges look like noise too."""
         light = self.planes.mean(0)
         noisy = dop_noise(self.planes) > _MOST_DOP_NOISE
         dim = light < (self.top or light.max()) / 8

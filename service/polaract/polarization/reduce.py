@@ -64,15 +64,8 @@ def reduce(planes: Planes, size: Size) -> Reduced:
 
 def _sums(pixels: Pixels, layout: Layout, cell: Cell, reduction: Reduction) -> Planes:
     """The part of a reduction that is linear. Plain video gives one plane."""
-    if reduction.for_people:  # They are found by intensity, which needs no alignment.
-        planes = _distinct(
-            split(pixels, layout, cell)
-            if layout is Layout.COLOR_MOSAIC
-            else bare_planes(pixels, layout, cell)
-        )
-        size = _fitting(Size(*planes.shape[:0:-1]), reduction.size, math.inf)
-        way = cv2.INTER_CUBIC if size.width > planes.shape[2] else cv2.INTER_AREA
-        return np.stack([_resized(plane, size, way) for plane in planes])
+    if reduction.for_people:
+        return _for_people(pixels, layout, cell, reduction.size)
 
     def covered(rows: int, columns: int) -> tuple[int, int]:
         """The part of a plane that whole squares cover."""
@@ -86,6 +79,18 @@ def _sums(pixels: Pixels, layout: Layout, cell: Cell, reduction: Reduction) -> P
     planes = _distinct(bare_planes(pixels, layout, cell))
     rows, columns = covered(*planes.shape[1:])
     return _plane_sums(planes[:, :rows, :columns], size)
+
+
+def _for_people(pixels: Pixels, layout: Layout, cell: Cell, box: Size) -> Planes:
+    """The planes, scaled up or down to fit the box.
+
+    People are found by intensity, which needs no alignment, but must be free of a Bayer pattern.
+    """
+    planes_of = split if layout is Layout.COLOR_MOSAIC else bare_planes
+    planes = _distinct(planes_of(pixels, layout, cell))
+    size = _fitting(Size(*planes.shape[:0:-1]), box, math.inf)
+    way = cv2.INTER_CUBIC if size.width > planes.shape[2] else cv2.INTER_AREA
+    return np.stack([_resized(plane, size, way) for plane in planes])
 
 
 def _plane_sums(planes: Planes, size: Size) -> Planes:

@@ -95,7 +95,7 @@ def _greys(planes: Planes, white: float = 0) -> list[Picture]:
 
 
 def _aop_colours(angle: NDArray[Any], degree: NDArray[Any]) -> Picture:
-    """Hue is the angle. It fades to black with the degree that stands above the noise."""
+    """Hue is the angle, and brightness rises with the degree."""
     value = (degree / FULL_COLOUR_DOP).clip(0, 1) * 255
     hsv = np.dstack([angle, np.full_like(angle, 220), value]).astype(np.uint8)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from polaract.capture.protocol import PickedFrame
-from polaract.capture.recorder import MAX_WAITING_BYTES, Picture, Recorder
+from polaract.capture.recorder import MAX_WAITING_BYTES, RecordedFrame, Recorder
 from polaract.clips.recording import partial_file
 from polaract.errors import StorageError
 from polaract.files import RESERVE_BYTES, make_room, remove
@@ -48,7 +48,7 @@ class EventReporter:
         self._camera, self._model, self._data, self._writer = camera, model, data, writer
         self._fps, self._before_s = pipeline.model.card.fps, before_s
         self._memory_s = before_s + pipeline.delay_s + UPDATE_EVERY_S
-        self._pictures: deque[tuple[float, Picture]] = deque()
+        self._pictures: deque[tuple[float, RecordedFrame]] = deque()
         self._open: dict[str, _OpenEvent] = {}
         self._outbox: deque[tuple[EventChange, Future[Any] | None]] = deque()
         self._outbox_lock = threading.Lock()

@@ -29,7 +29,9 @@ def _laps(source: FileSource, wanted: CaptureSettings) -> Iterator[Frame]:
     """Time and frame numbers run on from one lap to the next."""
     count, elapsed_s = 0, 0.0
     while True:
-        for frame in clip_of(source, wanted).frames(polarized=wanted.polarized):
+        # `open_feed` calibrates every source, and reads the calibration once for all laps.
+        clip = replace(clip_of(source, wanted), calibration=None, black_level=None)
+        for frame in clip.frames(polarized=wanted.polarized):
             yield replace(frame, index=count + frame.index, time_s=elapsed_s + frame.time_s)
         if not source.loop:
             return
