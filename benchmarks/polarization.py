@@ -47,7 +47,7 @@ def learn(method, training, seed, out):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    for method, task in product(sys.argv[2:], twins.LABELS):
+    for method, task in product(sys.argv[2:], ("materials", "film", "pane")):
         training, test = data(folder, task)
         for seed in range(1 if method.endswith("intensity") else SEEDS):
             learn(method, training, seed, out := folder / "models" / f"{task}-{method}-{seed}")

@@ -42,7 +42,7 @@ def test_the_sensor_has_a_black_level_hot_pixels_shot_noise_and_a_top():
 
 
 def twins(task, seed):
-    frames = (list(twin(task, label, seed, Size(204, 170)))[22] for label in LABELS[task])
+    frames = (list(twin(task, label, seed, Size(204, 170)))[22] for label in LABELS[task][:2])
     return [stokes(frame.planes() - BLACK_LEVEL) for frame in frames]
 
 

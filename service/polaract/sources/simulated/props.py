@@ -17,6 +17,8 @@ class Finish(StrEnum):
     MATTE = "matte"
     GLOSSY = "glossy"
     CLEAR = "clear"  # Glass, or a crumpled film.
+    PLASTIC = "plastic"  # A glossy sheet, held at a slant.
+    CARD = "card"  # A matte one.
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,13 @@ def thing(seed: int, lamp: Lamp, glass_share: float, finish: Finish | None = Non
             normal = normals(7 * _noise(rng, x.shape, 22, 22))
         passes = transmit(normal, surfaces=2 if film else 4)
         return _sprite(glint(normal, lamp), cover, fingertips, 10, passes)
+    if finish in (Finish.PLASTIC, Finish.CARD):
+        normal = normals(2 * u * np.tan(np.radians(rng.uniform(35, 55))))
+        cover = (2 * np.minimum(1.2 * r - abs(u), r - abs(v))).clip(0, 1)
     if finish:
         grey = rng.uniform(0.1, 0.3) * (1 + 0.5 * print_)
-        return _sprite(shade(normal, grey, finish is Finish.GLOSSY, lamp), cover, fingertips, 10)
+        glossy = finish in (Finish.GLOSSY, Finish.PLASTIC)
+        return _sprite(shade(normal, grey, glossy, lamp), cover, fingertips, 10)
     if glass:
         return _sprite(glint(normal, lamp), cover, (96, 96), 10, transmit(normal, surfaces=4))
     body_albedo, print_albedo = rng.permutation([rng.uniform(0.03, 0.2), rng.uniform(0.55, 0.9)])

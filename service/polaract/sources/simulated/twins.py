@@ -1,7 +1,7 @@
 """Tasks in which only polarization tells.
 
-A seed's two clips are twins: their intensity is the same at every pixel and moment, so a model that
-reads only intensity is at chance by construction.
+A seed's clips come as twins: their intensity is the same at every pixel and moment, so a model that
+reads only intensity names at most half of them.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,21 +27,31 @@ LABELS = {
     "materials": ("glossy", "matte"),  # Of the part that a hand moves.
     "film": ("left_out", "placed"),  # A clear part, which a hand puts down or only seems to.
     "pane": ("left_to_right", "right_to_left"),  # Behind a pane, which mirrors the opposite move.
+    "sorting": ("plastic_left", "card_left", "plastic_right", "card_right"),  # A sheet and its way.
 }
 
 
 def twin(task: str, label: str, seed: int, size: Size = SIZE) -> Iterator[Frame]:
     """Each seed has a room, a person and a part of its own."""
-    shots = {"materials": _materials, "film": _film, "pane": _pane}[task](seed)
+    shots = {"materials": _materials, "film": _film, "pane": _pane, "sorting": _sorting}[task](seed)
     scene, shot = Scene(seed, size=size), shots[LABELS[task].index(label)]
     for index in range(round(LENGTH_S * FPS)):
         yield replace(scene.filmed(partial(shot, index / FPS), index / FPS), index=index)
 
 
 def _materials(seed: int) -> tuple[Shot, Shot]:
-    move = replace(_episode(seed, Action.LEFT_TO_RIGHT), resting={})
-    glossy, matte = (_shot(Scene(seed, finish=x), move) for x in (Finish.GLOSSY, Finish.MATTE))
-    return glossy, partial(_as_bright_as, glossy, matte)
+    return _moved(seed, Action.LEFT_TO_RIGHT, Finish.GLOSSY, Finish.MATTE)
+
+
+def _sorting(seed: int) -> tuple[Shot, ...]:
+    ways = Action.RIGHT_TO_LEFT, Action.LEFT_TO_RIGHT
+    return tuple(shot for way in ways for shot in _moved(seed, way, Finish.PLASTIC, Finish.CARD))
+
+
+def _moved(seed: int, way: Action, *finishes: Finish) -> tuple[Shot, Shot]:
+    move = replace(_episode(seed, way), resting={})
+    first, second = (_shot(Scene(seed, finish=finish), move) for finish in finishes)
+    return first, partial(_as_bright_as, first, second)
 
 
 def _film(seed: int) -> tuple[Shot, Shot]:
