@@ -1,5 +1,6 @@
 """The `polaract-exporter` command. torch is slow to import, so commands import late."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -124,7 +125,9 @@ def compare(
     recipes: Annotated[list[str], typer.Argument(help="Recipes, or lists such as table1.")],
     data: DataOption,
     out: Out,
-    test_subjects: SubjectsOption,
+    test_subjects: Annotated[
+        list[str], typer.Option(help="With commas between. Give it again for each further fold.")
+    ],
     options: ClipOptions,
     validation_subjects: SubjectsOption = "",
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each recipe.")] = 3,
@@ -138,12 +141,12 @@ def compare(
 
     clips = Data(
         data.absolute(),
-        test_subjects=names_of(test_subjects),
         validation_subjects=names_of(validation_subjects),
         zones=parse_zones(zones or []),
         options=options,
     )
-    print(compare(read_rows(recipes, settings or [], seeds), clips, out, cluster))
+    folds = [replace(clips, test_subjects=names_of(names)) for names in test_subjects]
+    print(compare(read_rows(recipes, settings or [], seeds), folds, out, cluster))
 
 
 @app.command("import")
@@ -177,8 +180,8 @@ def simulate(
         typer.Option(help="A table and lamp for each clip, for all, for each label, or mixed."),
     ] = "own",
     task: Annotated[
-        Literal["table", "materials", "film", "pane", "quick", "busy", "visits", "idle"],
-        typer.Option(help="The first four are cut clips. The others are one recording with times."),
+        Literal["table", "materials", "film", "pane", "sorting", "quick", "busy", "visits", "idle"],
+        typer.Option(help="The first five are cut clips. The others are one recording with times."),
     ] = "table",
 ) -> None:
     """Write labelled footage of the simulated table scene, with a manifest."""

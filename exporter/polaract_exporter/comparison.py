@@ -4,10 +4,10 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from statistics import mean, stdev
+from statistics import fmean, mean, stdev
 
 from polaract.errors import SettingError
 from polaract.evaluation.clip_measures import TITLES
@@ -58,11 +58,14 @@ def read_rows(names: Sequence[str], settings: Sequence[str], seeds: int) -> list
     return rows
 
 
-def compare(rows: list[TableRow], data: Data, out: Path, cluster: str | None = None) -> str:
-    """The table, in Markdown. Runs that `out` holds from the same recipe and data are kept."""
-    if not data.test_subjects:
+def compare(rows: list[TableRow], folds: list[Data], out: Path, cluster: str | None = None) -> str:
+    """The table, in Markdown. Runs that `out` holds from the same recipe and data are kept.
+
+    The folds are the same data with other test subjects.
+    """
+    if not all(data.test_subjects for data in folds):
         raise SettingError("compare scores each model on --test-subjects; name some")
-    examples = data.examples()
+    examples = folds[0].examples()
     data_key = [*map(fingerprint, dict.fromkeys(e.clip for e in examples)), *examples]
     trainer: Callable[[AnyRecipe, Data, Path], Card] = train
     if cluster:
@@ -70,19 +73,24 @@ def compare(rows: list[TableRow], data: Data, out: Path, cluster: str | None = N
 
         trainer = spread(cluster)
 
-    def run(job: tuple[int, TableRow, AnyRecipe]) -> Card:
-        number, row, recipe = job
-        slug = re.sub(r"\W+", "-", row.name).strip("-")
-        bundle = out / f"{number:02}-{slug}-seed{recipe.seed}"
+    def run(job: tuple[int, TableRow, AnyRecipe, int]) -> Card:
+        number, row, recipe, fold = job
+        slug, data = re.sub(r"\W+", "-", row.name).strip("-"), folds[fold]
+        suffix = f"-fold{fold + 1}" * (len(folds) > 1)
+        bundle = out / f"{number:02}-{slug}-seed{recipe.seed}{suffix}"
         key = hashlib.sha256(repr((recipe, data, data_key)).encode()).hexdigest()[:16]
         if not (bundle / CARD).exists() or (card := read_card(bundle)).training.run != key:
-            console.print(f"{row.name}, seed {recipe.seed}")
+            console.print(f"{row.name}, seed {recipe.seed}, fold {fold + 1} of {len(folds)}")
             card = trainer(recipe, data, bundle)
             card.training.run = key
             write_card(bundle, card)
         return card
 
-    jobs = [(number, row, recipe) for number, row in enumerate(rows, 1) for recipe in row.recipes]
+    jobs = [
+        (number, row, recipe, fold)
+        for number, row in enumerate(rows, 1)
+        for recipe, fold in product(row.recipes, range(len(folds)))
+    ]
     header = ["", "parameters", *TITLES.values()]
     lines = [f"| {' | '.join(header)} |", f"|{' --- |' * len(header)}"]
     cards: Iterator[Card] = map(run, jobs)
@@ -90,16 +98,22 @@ def compare(rows: list[TableRow], data: Data, out: Path, cluster: str | None = N
         with ThreadPool(len(jobs)) as pool:
             cards = iter(pool.map(run, jobs, chunksize=1))
     for row in rows:
-        lines.append(_line(row.name, list(islice(cards, len(row.recipes)))))
+        lines.append(_line(row.name, [list(islice(cards, len(folds))) for _ in row.recipes]))
         (out / "table.md").write_text("\n".join(lines) + "\n", "utf-8")
     return "\n".join(lines)
 
 
-def _line(name: str, cards: list[Card]) -> str:
-    scores = [_spread([getattr(card.results.test, key) for card in cards]) for key in TITLES]
-    parameters = f"{cards[0].training.parameters / 1e6:.2f} M"
+def _line(name: str, seeds: list[list[Card]]) -> str:
+    scores = [_spread([_over_folds(cards, key) for cards in seeds]) for key in TITLES]
+    parameters = f"{seeds[0][0].training.parameters / 1e6:.2f} M"
     escaped = re.sub(r"([|<*`\[])", r"\\\1", name)
     return f"| {' | '.join([escaped, parameters, *scores])} |"
+
+
+def _over_folds(cards: list[Card], measure: str) -> float:
+    """A fold counts by its number of test clips."""
+    tests = [card.results.test for card in cards if card.results.test]
+    return fmean([getattr(test, measure) for test in tests], [test.clips for test in tests])
 
 
 def _spread(values: list[float]) -> str:

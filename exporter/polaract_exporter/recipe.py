@@ -178,6 +178,7 @@ class ActarRecipe(Recipe, ActarMethod):
     movement: bool = False
     keep: Annotated[float, Field(ge=0.5, lt=1)] | None = None
     epochs: Annotated[int, Field(ge=0)] = 0
+    tuned_layers: Count | None = None
     learning_rate: Positive = 1e-3
 
     @property

@@ -29,7 +29,11 @@ def every_network():
     rows = read_rows([*built_in(), *built_in_lists()], [], seeds=1)
     recipes = [row.recipes[0] for row in rows if isinstance(row.recipes[0], StpNetRecipe)]
     tiny = {"fps": FPS, "size": load_recipe("stpnet", TINY).size, "epochs": 1}
-    unique = {repr(r.model_copy(update=tiny)): r.model_copy(update=tiny) for r in recipes}
+    unique = {}
+    for recipe in (r.model_copy(update=tiny) for r in recipes):
+        unique.setdefault(
+            recipe.model_dump_json(exclude={"optimizer", "learning_rate", "batch"}), recipe
+        )
     return list(unique.values())
 
 
@@ -83,6 +87,16 @@ def test_the_baselines_have_the_papers_parameter_counts(name, inputs, millions):
     assert round(sum(p.numel() for p in network.parameters()) / 1e6, 2) == millions
 
 
+@pytest.mark.parametrize(("name", "layer"), [("stpnet-paper", 0), ("n-st", 1)])
+def test_a_network_that_sees_the_picture_starts_blind_to_a_still_scene_and_to_flicker(name, layer):
+    torch.manual_seed(0)
+    conv = Network(load_recipe(name), labels=7).branches[0].blocks[layer].conv
+    still, flicker = torch.rand(1, 4, 1, 9, 9), torch.rand(1, 1, 9, 1, 1)
+    conv.bias, inside = None, np.s_[..., 1:-1, 1:-1, 1:-1]
+    assert conv(still + flicker)[inside].abs().max() < 1e-5
+    assert conv(torch.rand(1, 4, 9, 9, 9))[inside].abs().max() > 0.1
+
+
 def test_the_pol_input_is_angle_degree_and_intensity():
     planes = torch.tensor(light(60, 0.4, 1)).view(1, 4, 1, 1)
     assert derive(planes, "pol").flatten().tolist() == pytest.approx([60 / 90, 0.4, 2], abs=1e-3)
@@ -98,7 +112,7 @@ def test_augmented_light_is_physical():
 def test_compare_tables_its_rows_and_keeps_finished_runs(data_set, tmp_path):
     (tmp_path / "list.yaml").write_text("rows: [{name: a|b, recipe: stpnet, set: [inputs=raw]}]")
     rows = read_rows([str(tmp_path / "list.yaml")], [*QUICK, "epochs=1"], seeds=2)
-    data = Data(data_set, fps=FPS, test_subjects=["s0"])
+    data = [Data(data_set, fps=FPS, test_subjects=["s0"])]
     table = compare(rows, data, tmp_path / "out")
     assert table.splitlines()[2].startswith("| a\\|b | 0.01 M | ")
     assert "±" in (tmp_path / "out" / "table.md").read_text()
@@ -107,3 +121,12 @@ def test_compare_tables_its_rows_and_keeps_finished_runs(data_set, tmp_path):
     assert [path.stat().st_mtime_ns for path in sorted(tmp_path.glob("out/*/step.onnx"))] == written
     assert len(written) == 2
     assert set(load(next(tmp_path.glob("out/*1"))).card.labels) == set(SPEEDS)
+
+
+def test_compare_counts_each_fold_by_its_clips(data_set, tmp_path):
+    folds = [Data(data_set, fps=FPS, test_subjects=names) for names in (["s0"], ["s1", "s2"])]
+    table = compare(read_rows(["stpnet"], [*QUICK, "epochs=1"], seeds=1), folds, tmp_path)
+    cards = [load(bundle).card for bundle in sorted(tmp_path.glob("*fold*"))]
+    assert [card.training.subjects["test"] for card in cards] == [["s0"], ["s1", "s2"]]
+    one, two = (card.results.test.f1 for card in cards)
+    assert one != two and f"| {(one + 2 * two) / 3:.3f} |" in table

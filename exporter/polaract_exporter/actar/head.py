@@ -21,7 +21,7 @@ from polaract.schemas import NO_ACTION
 from polaract.session import Session
 from polaract.training.heads import Head, choose_blocks
 from polaract.training.ridge import Array, Origin, Ridge, Samples
-from polaract_exporter.actar.classifier import GridFeatures, Likeness, SideBySide, Standardised
+from polaract_exporter.actar.classifier import Likeness, SideBySide, Standardised
 from polaract_exporter.onnx_export import TOLERANCE, write_onnx
 
 _PENALTY = 0.25
@@ -34,7 +34,8 @@ _WEIGHTS = {"grid": (0, 1, 3), "movement": (1, 0.3, 3), "motion": (1,)}
 def write_classifier(
     bundle: Path,
     card: Card,
-    backbone: GridFeatures,
+    backbone: nn.Module,
+    grid_features: Array,
     inputs: dict[str, Array],
     origins: list[Origin],
     learnt: list[Example],
@@ -42,7 +43,7 @@ def write_classifier(
     keep: float,
 ) -> None:
     """`inputs` have a row for each origin. It tells the card what was kept and found."""
-    read = inputs | {"grid": backbone.of(inputs["grid"])}
+    read = inputs | {"grid": grid_features}
     makers = {"grid": Standardised, "movement": Likeness, "motion": nn.Identity}
     parts = {name: makers[name](values) for name, values in read.items()}
     features = {

@@ -1,12 +1,12 @@
 """From a recipe and a split to an ActAR bundle's files."""
 
 import math
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from polaract.training.driver import Fitted
 from polaract.training.ridge import MOST_SAMPLES, Origin
 from polaract.training.windows import ExampleWindows, windows_of
 from polaract_exporter.actar.autoencoder import fit_embedding, read_coco_poses
-from polaract_exporter.actar.classifier import GridFeatures
+from polaract_exporter.actar.backbone import Backbone
 from polaract_exporter.actar.head import write_classifier
 from polaract_exporter.actar.parts import install_pose_models
 from polaract_exporter.actar.track_cache import mirrored, read_tracks, tracked_clips
@@ -61,7 +61,7 @@ class ActarLearner:
     def fit(self, parts: Split, bundle: Path) -> Fitted:
         console.print(parts.table())
         recipe = self._recipe
-        backbone = GridFeatures(recipe.backbone, recipe.last_layer)
+        backbone = Backbone(recipe)
         coco = read_coco_poses(recipe.coco_poses) if recipe.coco_poses else None
         credits = {"backbone": backbone_part(recipe.backbone).credit()} | install_pose_models(
             bundle, recipe.detector, recipe.pose, recipe.flow, recipe.int8_detector, masks=False
@@ -86,20 +86,21 @@ class ActarLearner:
             models, Session(bundle / EMBEDDING_GRAPH), recipe.method, card.fps, encoder
         )
 
-        with tempfile.TemporaryFile(dir=bundle) as file:
-            origins, inputs = self._evidence(windows, gather, file)
-            grids = np.memmap(file, np.uint8, "r").reshape(len(origins), *[recipe.grid_side] * 2, 3)
-            torch.manual_seed(recipe.seed)
-            backbone.to("cuda" if torch.cuda.is_available() else "cpu")
-            splits = folds(seen, _FOLDS, card.frames / card.fps)
+        span_s = card.frames / card.fps
+        with TemporaryFile(dir=bundle) as grid_file, TemporaryFile(dir=bundle) as map_file:
+            origins, inputs = self._evidence(windows, gather, grid_file)
+            grids = np.memmap(grid_file, np.uint8, "r").reshape(-1, *[recipe.grid_side] * 2, 3)
+            maps, splits = backbone.frozen_maps(grids, map_file), folds(seen, _FOLDS, span_s)
             if recipe.epochs:  # Only clips that the backbone never learnt from can validate it.
-                splits, training = [parts], set(parts.training)
-                rows = np.flatnonzero([origin.example in training for origin in origins])
+                splits, rows = [parts], defaultdict(list)
+                for row, origin in enumerate(origins):
+                    rows[origin.example].append(row)
                 targets = np.array([labels.index(origin.example.label) for origin in origins])
-                backbone.fine_tune(grids, rows, targets, recipe.epochs, recipe.learning_rate)
+                backbone.fine_tune(maps, [rows[e] for e in parts.training if e in rows], targets)
             inputs = {"grid": grids} | {x: v for x, v in inputs.items() if getattr(recipe, x)}
+            features, keep = backbone.features(maps), recipe.keep or 0.99
             write_classifier(
-                bundle, card, backbone, inputs, origins, learnt, splits, recipe.keep or 0.99
+                bundle, card, backbone, features, inputs, origins, learnt, splits, keep
             )
         return Fitted(card)
 

@@ -47,7 +47,7 @@ class Trainer(nn.Module):
             if self._device.type == "cuda"
             else torch.cpu._is_avx512_bf16_supported()
         )
-        if self._recipe.streams:  # Whole-window networks are large, and can't spare the memory.
+        if self._recipe.size.width // self._recipe.shrink < 200:  # Larger can't spare the memory.
             keep_freed_tensors()
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
         torch.backends.cudnn.deterministic = True

@@ -51,6 +51,18 @@ class ConvBlock(nn.Module):
             x = functional.max_pool3d(x, fitting(self.pool, x), ceil_mode=True)
         return functional.dropout(x, self.dropout, self.training)
 
+    @torch.no_grad()
+    def start_with_change(self) -> None:
+        """Makes each kernel sum to zero in time, and in each frame: it sees only edges that change.
+
+        Random kernels give mostly the still scene, in which a small action is lost. After the norm
+        their size changes nothing, except that the first steps can't undo larger ones.
+        """
+        kernels = self.conv.weight
+        kernels -= kernels.mean(2, keepdim=True)
+        kernels -= kernels.mean((1, 3, 4), keepdim=True)
+        kernels *= 4
+
     def activate(self, x: Tensor) -> Tensor:
         return functional.leaky_relu(x, self.leak) if self.leak else functional.relu(x, True)
 
@@ -78,8 +90,11 @@ class Branch(nn.Module):
         self.input = FlowInput(names, scales) if scales else Appearance(names)
         self.blocks = nn.Sequential()
         self.channels = self.input.channels
+        first_in_time = next((x for x in recipe.layers if x.time > 1), None)
         for layer in recipe.layers:
-            self.blocks.append(ConvBlock(self.channels, layer, recipe))
+            self.blocks.append(block := ConvBlock(self.channels, layer, recipe))
+            if layer is first_in_time and not scales:
+                block.start_with_change()
             self.channels = layer.filters
         if recipe.backbone:
             backbone = FrozenBackbone(recipe.backbone, pretrained)
