@@ -9,4 +9,5 @@ last_layer: mixed_7a
 epochs: 150
 tuned_layers: 1
 grid_side: 299
+square_tiles: true
 movement: false

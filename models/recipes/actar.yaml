@@ -3,6 +3,7 @@
 kind: actar
 backbone: resnet18
 grid_side: 288
+square_tiles: true
 movement: true
 motion: true
 keep: 0.99

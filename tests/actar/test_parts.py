@@ -100,9 +100,16 @@ def performance(step=0.0):
 
 
 def test_the_grid_has_eight_crops_with_borders_of_three():
-    filled = grid(performance(), range(8), 288).any(2)
+    filled = grid(performance(), range(8), 288, square=False).any(2)
     assert np.array_equal(filled[72], np.tile([False] * 3 + [True] * 66 + [False] * 3, 4))
     assert not filled[[0, 1, 2, 141, 142, 143, 144, 145, 146]].any()
+
+
+def test_square_tiles_lie_three_by_three():
+    filled = grid(performance(), range(8), 288, square=True).any(2)
+    tile = [False] * 3 + [True] * 90 + [False] * 3
+    assert np.array_equal(filled[48], tile * 3)
+    assert np.array_equal(filled[240], tile * 2 + [False] * 96)
 
 
 def test_movement_tells_pace_and_not_direction():

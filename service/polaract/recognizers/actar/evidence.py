@@ -37,6 +37,7 @@ class ActarMethod(Tracking):
     selection: Annotated[Selection, Lowercase] = "dec"
     key_poses: Annotated[int, Field(ge=1, le=16)] = 8
     grid_side: Annotated[int, Field(ge=96, le=1024)] = 299
+    square_tiles: bool = False
 
     def encode(self, poses: NDArray[Any], picture_side: float) -> NDArray[np.float32]:
         return polar(poses) if self.encoding == "polar" else cartesian(poses, picture_side)
@@ -75,7 +76,7 @@ class Evidence:
         # Where too few pass, the least bad of the others fill the grid.
         kept = np.sort(np.lexsort((self._errors, rejected))[: max((~rejected).sum(), count)])
         keys = kept[key_indices(self._points[kept], count, self._method.selection)]
-        return grid(self.actor, keys.tolist(), self._method.grid_side)
+        return grid(self.actor, keys.tolist(), self._method.grid_side, self._method.square_tiles)
 
     @property
     def movement(self) -> NDArray[np.float32]:

@@ -16,9 +16,12 @@ _LEFT, _RIGHT, _TRUNK = (255, 160, 0), (0, 120, 255), (60, 255, 60)
 _COLOURS = [_LEFT, _LEFT, _RIGHT, _RIGHT] * 2 + [_TRUNK] * 4
 
 
-def grid(actor: Tracklet, keys: Sequence[int], side: int) -> Picture:
-    """(side, side, 3). Black borders keep a kernel from reading two crops as one."""
-    rows = max(round(math.sqrt(len(keys) / 2)), 1)
+def grid(actor: Tracklet, keys: Sequence[int], side: int, square: bool) -> Picture:
+    """(side, side, 3). Black borders keep a kernel from reading two crops as one.
+
+    Tiles that aren't square are twice as tall as wide. They shrink a kick or a punch to fit it in.
+    """
+    rows = max(round(math.sqrt(len(keys) / (1 if square else 2))), 1)
     columns = math.ceil(len(keys) / rows)
     width, height = side // columns - 2 * BORDER, side // rows - 2 * BORDER
     canvas = np.zeros((side, side, 3), np.uint8)
