@@ -98,7 +98,9 @@ class Simulation:
         label, number = job
         name = f"{label}/simulated_{self.seed}_{number:04}.mkv"
         if labels := twins.LABELS.get(self.task):
-            rng = np.random.default_rng([self.seed, labels.index(label), number, 1])
+            # The papers' networks learn rooms by heart, unless each room shows every label.
+            scene_key = [number] if self.task == "sorting" else [labels.index(label), number]
+            rng = np.random.default_rng([self.seed, *scene_key, 1])
             frames = twins.twin(self.task, label, int(rng.integers(2**62)), self.size)
             self.save(name, frames, tasks.FPS)
         else:

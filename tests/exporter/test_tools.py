@@ -13,12 +13,13 @@ from polaract.evaluation.scoring import evaluate
 from polaract.labels.datasets import read_examples
 from polaract.pipeline.classify import classify, frames_for
 from polaract.polarization.layouts import Layout
+from polaract.polarization.reduce import Size
 from polaract.recognizers.loading import load
 from polaract.sources.simulated.scene import Scene
 from polaract.sources.simulated.script import Action
 from polaract_exporter.importing import import_model
 from polaract_exporter.onnx_export import write_onnx
-from polaract_exporter.simulate import SceneClip
+from polaract_exporter.simulate import SceneClip, Simulation
 from polaract_exporter.stpnet.export import load_network
 from polaract_exporter.stpnet.gradcam import explain
 from tests.programs import output, refusal
@@ -79,3 +80,11 @@ def test_the_demo_knows_freshly_simulated_clips(tmp_path):
     assert len({row["label"] for row in rows}) == 8
     assert evaluate(SHIPPED_MODELS / "demo", read_examples(tmp_path)).summary()["top1"] >= 7 / 8
     assert "not empty" in refusal("polaract-exporter", "simulate", "--out", tmp_path)
+
+
+def test_each_room_of_the_sorting_task_shows_every_label(tmp_path):
+    Simulation(tmp_path, size=Size(51, 42), task="sorting").write(1)
+    pictures = [next(x.clip.frames(polarized=True)).planes() for x in read_examples(tmp_path)]
+    corners = np.array(pictures)[..., :4, :4].mean((1, 2, 3))
+    assert len(corners) == 4
+    assert np.ptp(corners) < 2
