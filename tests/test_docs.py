@@ -38,7 +38,9 @@ URL = "http://127.0.0.1:8000"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAMS = {"polaract": cli.app, "polaract-exporter": exporter_cli.app}
 # These need a camera, a cluster, other data or minutes. Other tests run their like.
-ONLY_PARSED = re.compile(r"serve|cameras$|--cluster|actar --data|PHSPD|simulate|--procedure|bench$")
+ONLY_PARSED = re.compile(
+    r"serve|cameras$|--cluster|actar(-ablation)? --data|PHSPD|simulate|--procedure|bench$"
+)
 SHORTER = {"polaract-exporter train": [f"--set={x}" for x in [*QUICK, "epochs=1", "validation=0"]]}
 ENDLESS = re.compile(r"\.stream(_async)?\(")
 HIDE_TORCH = """import sys
