@@ -12,4 +12,3 @@ refresh_every: 20
 int8_detector: true
 coarse_flow: true
 pose_every: 2
-motion_every: 2
