@@ -136,18 +136,14 @@ def test_motion_is_described_around_the_actor_and_a_neighbour_and_not_for_a_far_
     assert described(False, True) == described(False, False) < 0.8 * described(True, False)
 
 
-class NoBackbone(torch.nn.Identity):
-    def of(self, grids):
-        return grids
-
-
 def classifier(folder, labels, inputs):
     """From 60 rows, which are of the first two labels in turn."""
     examples = [example(labels[n % 2], 0, 1, file=str(n), kind="clip") for n in range(60)]
     card = load_recipe("actar").card(examples, labels=labels, inputs=[], streams=True)
     card.parts["backbone"], origins = {}, [Origin(each, 0.5) for each in examples]
+    backbone, splits = torch.nn.Identity(), folds(examples, 3)
     write_classifier(
-        folder, card, NoBackbone(), inputs, origins, examples, folds(examples, 3), 0.99
+        folder, card, backbone, inputs["grid"], inputs, origins, examples, splits, 0.99
     )
     return Session(folder / "classifier.onnx")
 
