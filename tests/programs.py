@@ -22,8 +22,8 @@ def run(program, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
 
-def output(program, *arguments):
-    result = run(program, *arguments)
+def output(program, *arguments, **options):
+    result = run(program, *arguments, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
 

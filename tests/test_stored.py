@@ -5,6 +5,7 @@ Its clips are made-up blobs and squares, and its bundles have learnt from such.
 
 import hashlib
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -113,7 +114,7 @@ def test_newer_versions_are_refused(stored):
 
     clip = stored / "data/recordings/left/0.mkv"
     content = clip.read_bytes()
-    place = content.index(b"1", content.index(b"POLARACT_FORMAT"))
+    place = re.search(rb"POLARACT_FORMAT\D+", content).end()
     clip.write_bytes(content[:place] + b"9" + content[place + 1 :])
     with pytest.raises(ClipError, match=r"format 9.*upgrade polaract"):
         next(Clip(clip).frames(polarized=True))

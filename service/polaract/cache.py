@@ -14,7 +14,7 @@ from polaract.files import RESERVE_BYTES, free_bytes, make_room, remove, size_by
 
 KEPT_DAYS, MOST_BYTES = 30, 20_000_000_000
 # Raise it with any change to how clips are read, described or augmented, or parts converted.
-VERSION = 7
+VERSION = 8
 
 _IN_FLIGHT_BYTES = 100_000_000  # What may yet be written after a look at the disk.
 

@@ -131,6 +131,7 @@ class CameraConfig(Settings):
 
 class ClipsConfig(Settings):
     keep: bool = False
+    full_size: bool = False
     before_s: Annotated[float, Field(ge=0, le=60)] = 2
     max_mb: Positive = 5000
     max_days: Positive = 14

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import av
 import numpy as np
@@ -81,10 +82,10 @@ def test_reading_ahead_gives_the_same_frames_and_faults(name, codec, pix_fmt, tm
 
 
 @pytest.mark.parametrize("number", [0, 3, 5])
-def test_one_wrong_bit_in_a_recording_is_found(number, tmp_path):
-    path, frames = tmp_path / "take.mkv", CLIP[:6]
-    recording.write_recording(path, zip(np.arange(6) / FPS, frames, strict=True), FPS)
-    whole = path.read_bytes()
+@pytest.mark.parametrize("stored", ["1", "4"])
+def test_one_wrong_bit_in_a_recording_is_found(number, stored, tmp_path):
+    whole = (Path(__file__).parents[1] / f"stored/{stored}/data/recordings/left/0.mkv").read_bytes()
+    (path := tmp_path / "take.mkv").write_bytes(whole)
     with av.open(path) as container:
         packet = bytes(list(container.demux())[number])
     for place in np.random.default_rng(number).integers(len(packet), size=10):

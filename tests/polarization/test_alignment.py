@@ -8,6 +8,7 @@ from scipy.ndimage import correlate1d
 
 import polaract
 from polaract.clips.frame import Frame, cropped
+from polaract.polarization.alignment import aligned_planes
 from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import SONY_CELL, Layout, shifted
 from polaract.polarization.pixel_formats import pixel_format
@@ -67,6 +68,39 @@ def test_the_planes_are_the_bare_ones_through_three_taps(rows, columns, dtype):
     ):
         expected = correlate1d(plane.astype(float), down, 0, mode="mirror")
         assert found == pytest.approx(correlate1d(expected, right, 1, mode="mirror"), abs=1e-3)
+
+
+def moved_and_averaged(bare, width, height):
+    """Each plane is moved by a quarter pixel, between neighbours, and then averaged by area."""
+    forwards, backwards = (0, 0.75, 0.25), (0.25, 0.75, 0)
+    ways = [
+        (backwards, backwards),
+        (forwards, backwards),
+        (forwards, forwards),
+        (backwards, forwards),
+    ]
+    for plane, (down, right) in zip(bare.astype(float), ways, strict=True):
+        moved = correlate1d(correlate1d(plane, down, 0, mode="nearest"), right, 1, mode="nearest")
+        yield cv2.resize(moved, (width, height), interpolation=cv2.INTER_AREA)
+
+
+@given(st.integers(2, 4), st.integers(3, 30), st.integers(3, 30), st.sampled_from([0, 250]))
+def test_whole_squares_of_bytes_are_averaged_to_the_nearest_count(band, width, height, least):
+    shape = 4, band * height, band * width
+    bare = np.random.default_rng(width).integers(least, 256, size=shape).astype("u1")
+    found = Frame(0, 0, lambda: mosaic(bare)[..., None], Layout.MOSAIC).within(Size(width, height))
+    expected = np.array(list(moved_and_averaged(bare, width, height)))
+    assert found.dtype == np.uint8 and abs(found - expected)[:, 1:-1, 1:-1].max() < 0.501
+
+
+@given(st.integers(4, 20), st.floats(0, 1), st.integers(3, 30), st.sampled_from(["u1", "u2", "f4"]))
+def test_bands_of_rows_are_averaged_by_area_wherever_they_end(band, more, height, dtype):
+    rows = band * height + band + round(more * max(height - band - 1, 0))
+    bare = np.random.default_rng(rows).integers(256, size=(4, rows, 1)).astype(dtype)
+    found = aligned_planes(mosaic(bare)[..., None], Layout.MOSAIC, SONY_CELL, (1, height))
+    kept = rows // height * height if rows // (rows // height) == height else rows
+    expected = np.array(list(moved_and_averaged(bare[:, :kept], 1, height)))
+    assert found[:, 1:-1] == pytest.approx(expected[:, 1:-1], abs=0.05)
 
 
 @pytest.mark.parametrize("layout", [Layout.MOSAIC, Layout.COLOR_MOSAIC])

@@ -282,3 +282,15 @@ def test_models_come_change_and_go_while_it_runs(tmp_path, float_bundle):
         shutil.rmtree(tmp_path / "models/new")
         assert "no bundle named new" in eventually(lambda: server.camera("a")["cause"])
         assert (catalog()["models"], server.http.get("/health/ready").status_code) == ([], 503)
+
+
+@pytest.mark.parametrize(("full_size", "shape"), [(False, (4, 8, 10)), (True, (4, 16, 20))])
+def test_an_events_four_planes_share_the_recording_size(tmp_path, bundle, full_size, shape):
+    config = eventful(tmp_path, bundle.parent, clips={"keep": True, "full_size": full_size})
+    config["cameras"]["a"]["recording"] = {"size": "20x16"}
+    with serving(tmp_path, config) as server, server.stream() as stream:
+        ended = next(event for event in messages(stream, "event") if event["phase"] == "end")
+        content = server.http.get(f"/v1/events/{ended['id']}/clip").content
+    (path := tmp_path / "clip.mkv").write_bytes(content)
+    found = next(Clip(path).frames(polarized=True)).planes().shape
+    assert found[0] == 4 and max(np.divide(found[1:], shape[1:])) == 1

@@ -4,7 +4,7 @@ import pytest
 
 from polaract.features.descriptors import HISTOGRAMS, KINDS, Describer, mirrored
 from polaract.features.motion import SIZE, of_intensity, optical_flow, pyramid
-from polaract.features.pooling import ClipSum
+from polaract.features.pooling import ClipSum, RunningSums, window_weights
 from polaract.polarization.reduce import reduce
 from tests.teaching.footage import moving, shifted, texture
 
@@ -75,3 +75,14 @@ def test_a_clips_sum_is_its_definition_in_any_chunks_and_ignores_idle_time(lag):
     ramp = [2 * (motion[:t].sum() + motion[t] / 2) / motion.sum() - 1 for t in range(9)]
     wanted = [vectors.sum(0), sum(r * v for r, v in zip(ramp, vectors, strict=True))]
     assert clip.vectors() == pytest.approx(np.array(wanted) / frames, abs=1e-5)
+
+
+def test_running_sums_give_each_windows_mean_and_keep_a_faint_motion_after_hours():
+    windows, rng = [(0, 4), (2, 9), (9, 30)], np.random.default_rng(0)
+    sums, weights = RunningSums(30, 5), window_weights(windows)
+    vectors = np.vstack([np.zeros((30, 5)), 1000 * rng.random((20_000, 5)), rng.random((70, 5))])
+    for count, vector in enumerate(vectors[30:].astype(np.float32), 1):
+        sums.add(vector)
+        if count < 100 or count > 20_065:
+            expected = weights @ vectors[count : count + 30]
+            assert sums.means(windows) == pytest.approx(expected, rel=1e-4)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from polaract.capture.recorder import RecordedFrame, RecordingSummary
+from polaract.capture.recorder import RecordingSummary
+from polaract.clips.coding import Boxes, CodedFrame
 from polaract.errors import PolaractError
 from polaract.pipeline.picture_check import Doubt, Finding
 from polaract.pipeline.zones import Gap, Region
@@ -23,7 +24,7 @@ class Output:
     region: Region
     reduction: Reduction
     slots: int
-    clip_size: Size | None = None  # If events keep clips, their frames fit in this.
+    clip_boxes: Boxes | None = None  # If events keep clips.
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class PickedFrame(NamedTuple):
     received_s: float  # On the monotonic clock, which processes share.
     picked_s: float  # Later, if it took the next frame to tell that this one is the nearest.
     unix_s: float
-    picture: RecordedFrame | None = None  # For event clips.
+    picture: CodedFrame | None = None  # For event clips.
     doubt: Doubt | None = None
 
 

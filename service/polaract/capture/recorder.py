@@ -1,38 +1,21 @@
 """Writing a recording from a thread of its own, so that capture never waits for the disk."""
 
 import logging
-import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple
 
-from polaract.clips.frame import Frame
+from polaract.clips.coding import CodedFrame
 from polaract.errors import PolaractError, StorageError
 from polaract.files import RESERVE_BYTES, free_bytes
-from polaract.polarization.layouts import Layout, Planes
-from polaract.polarization.reduce import Size
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING_BYTES = 400_000_000
 _CHECK_DISK_EVERY = 20
-
-
-class RecordedFrame(NamedTuple):
-    """A frame as it goes into a recording: one plane of plain video, or else four."""
-
-    planes: Planes
-    calibrated: bool = False
-
-    @classmethod
-    def of(cls, frame: Frame, size: Size) -> "RecordedFrame":
-        count = 1 if frame.layout is Layout.INTENSITY else 4
-        return cls(frame.within(size)[:count], frame.calibrated)
 
 
 @dataclass(frozen=True)
@@ -53,14 +36,14 @@ class Recorder:
     def __init__(self, path: Path, fps: float, event_s: float | None = None) -> None:
         self.done: Future[RecordingSummary] = Future()
         self._path, self._fps, self._event_s = path, fps, event_s
-        self._queue: SimpleQueue[tuple[float, RecordedFrame] | None] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[float, CodedFrame] | None] = SimpleQueue()
         self._frames = self._dropped = 0
         self._failure: PolaractError | None = None
         # Not a daemon, so that a recording which is complete is written out before the end.
         threading.Thread(target=self._write, name="recorder", daemon=False).start()
 
-    def add(self, time_s: float, picture: RecordedFrame) -> None:
-        if self.done.done() or self._queue.qsize() * picture.planes.nbytes > MAX_WAITING_BYTES:
+    def add(self, time_s: float, picture: CodedFrame) -> None:
+        if self.done.done() or self._queue.qsize() * len(picture.content) > MAX_WAITING_BYTES:
             self._dropped += 1
         else:
             self._queue.put((time_s, picture))
@@ -70,13 +53,10 @@ class Recorder:
         self._queue.put(None)
 
     def _write(self) -> None:
-        from polaract.clips.recording import write_recording
+        from polaract.clips.recording import write_coded
 
-        os.nice(5)
         try:
-            first = next(waiting := self._waiting())
-            frames = ((time_s, picture.planes) for time_s, picture in chain([first], waiting))
-            write_recording(self._path, frames, self._fps, self._event_s, first[1].calibrated)
+            write_coded(self._path, self._waiting(), self._fps, self._event_s)
             summary = RecordingSummary(self._frames, self._seconds, self._dropped, *self._size)
             self.done.set_result(summary)
         except PolaractError as error:
@@ -86,12 +66,12 @@ class Recorder:
             log.error("%s can't be written: %s", self._path, cause)
             self.done.set_exception(StorageError(f"the recording can't be written: {cause}"))
 
-    def _waiting(self) -> Iterator[tuple[float, RecordedFrame]]:
+    def _waiting(self) -> Iterator[tuple[float, CodedFrame]]:
         start_s = None
         while item := self._queue.get():
             start_s = item[0] if start_s is None else start_s
             self._seconds = round(item[0] - start_s, 3)
-            self._frames, self._size = self._frames + 1, item[1].planes.shape[:0:-1]
+            self._frames, self._size = self._frames + 1, item[1].form.size
             yield item
             if self._frames % _CHECK_DISK_EVERY == 0 and self._disk_is_full():
                 log.warning("%s ends early, since the disk is nearly full", self._path)

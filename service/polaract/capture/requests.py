@@ -15,7 +15,8 @@ from polaract.capture.protocol import (
     StopRecording,
     TakeSnapshot,
 )
-from polaract.capture.recorder import RecordedFrame, Recorder
+from polaract.capture.recorder import Recorder
+from polaract.clips.coding import Boxes, Encoder
 from polaract.clips.frame import Frame, cropped
 from polaract.clips.sampling import GAP_PERIODS, Sampler
 from polaract.errors import CameraError, PolaractError
@@ -31,6 +32,7 @@ class ActiveRecording:
         self.request = request
         self.recorder = Recorder(request.path, request.fps)
         self.sampler = Sampler[Frame](request.fps)
+        self._encoder, self._boxes = Encoder(), Boxes(request.size, request.size)
         self._gap_s = max(GAP_PERIODS / request.fps, 1)
         self._first_s, self._last_s = math.inf, -math.inf
         self._heard_s = time.monotonic()
@@ -53,7 +55,7 @@ class ActiveRecording:
         for picked in self.sampler.update(frame):
             if picked.time_s > self._last_s:
                 self._first_s, self._last_s = min(self._first_s, picked.time_s), picked.time_s
-                picture = RecordedFrame.of(cropped(picked, self.request.zone), self.request.size)
+                picture = self._encoder.of_frame(cropped(picked, self.request.zone), self._boxes)
                 self.recorder.add(picked.time_s, picture)
         # To the nearest frame, or the timestamps' jitter would decide whether it gets one more.
         if self.seconds >= self.request.seconds - 0.5 / self.request.fps:

@@ -25,9 +25,9 @@ from polaract.capture.protocol import (
     Report,
     WorkerExit,
 )
-from polaract.capture.recorder import RecordedFrame
 from polaract.capture.requests import WorkerRequests
 from polaract.capture.ring import Ring
+from polaract.clips.coding import Encoder
 from polaract.clips.frame import Frame
 from polaract.errors import LoginError, PolaractError
 from polaract.heap import keep_freed_memory
@@ -51,10 +51,12 @@ class RingWriter:
     def __init__(self) -> None:
         self._picker = FramePicker(_ONLY_CHECKING)
         self._outputs: dict[str, tuple[Output, Ring]] = {}
+        self._encoders: dict[str, Encoder] = {}
         self._received_s = self._measure_at_s = 0.0
 
     def configure(self, outputs: dict[str, tuple[Output, Ring]], check_picture: bool) -> None:
         self._outputs, self._picker.check_picture = outputs, check_picture
+        self._encoders = {key: Encoder() for key in outputs}
         regions: dict[str | None, Region] = {key: out.region for key, (out, _) in outputs.items()}
         self._picker.set_regions(regions or _ONLY_CHECKING)
 
@@ -73,7 +75,7 @@ class RingWriter:
                 items.append((key, item))
             elif key is not None and isinstance(item, Picked):
                 received_s = now_s if item.frame.index == frame.index else before_s
-                items.append((key, self._write(*self._outputs[key], item, received_s)))
+                items.append((key, self._write(key, item, received_s)))
         saturated = None
         if picked and now_s > self._measure_at_s:
             self._measure_at_s, saturated = now_s + _SATURATION_EVERY_S, frame.saturated_share()
@@ -81,14 +83,14 @@ class RingWriter:
         work_s = time.monotonic() - now_s
         return FrameReport(frame.time_s, frame.layout, items, work_s, finding, saturated)
 
-    def _write(self, output: Output, ring: Ring, picked: Picked, received_s: float) -> PickedFrame:
-        frame, doubt = picked
+    def _write(self, key: str, picked: Picked, received_s: float) -> PickedFrame:
+        (output, ring), (frame, doubt) = self._outputs[key], picked
         unix_s = time.time() - (time.monotonic() - received_s)
         place = frame.index, frame.time_s, received_s, self._received_s, unix_s
         if ring.paused:
             return PickedFrame(None, *place)
         number = ring.write(frame.reduced(output.reduction))
-        picture = output.clip_size and RecordedFrame.of(frame, output.clip_size)
+        picture = output.clip_boxes and self._encoders[key].of_frame(frame, output.clip_boxes)
         return PickedFrame(number, *place, picture, doubt)
 
 

@@ -14,7 +14,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from polaract.clips import ffv1, formats
+from polaract.clips import checksums, formats
 from polaract.clips.clock import JUMP_S, Clock
 from polaract.clips.containers import open_container
 from polaract.clips.frame import Hints, Stored, once
@@ -81,9 +81,8 @@ def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored
         if _shows_loss_in_frames(stream):
             stream.codec_context.options |= {"export_side_data": "venc_params"}
         packets = _packets(container, stream, demuxer, hints.limits)
-        if stream.codec_context.name == "ffv1":
-            packets = ffv1.checked(packets)
-        head = list(islice(packets, 1))
+        packets = checksums.checked(packets, stream.codec_context.name)
+        head = list(islice(packets, 2))  # It takes the second to show that the first is damaged.
         frames = _decoded(chain(head, packets), stream)
         if (first := next(frames, None)) is None:
             return

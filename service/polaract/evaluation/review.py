@@ -1,22 +1,21 @@
 """In which order to offer doubtful clips: the most useful first, and alike ones together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from polaract.pipeline.doubts import Doubtful
-from polaract.polarization.layouts import Planes
 from polaract.schemas import RESERVED_LABELS
 
 _GRID, _ALIKE, _MOST_IN_A_GROUP = (8, 6), 0.92, 5
 
 
-def signature(doubtful: Doubtful, pictures: Iterable[Planes]) -> list[float]:
+def signature(doubtful: Doubtful, thumbnails: list[NDArray[Any]]) -> list[float]:
     """Where things moved, and what the model thought of. Alike clips have a large dot product."""
-    small = [cv2.resize(x[0], (32, 24), interpolation=cv2.INTER_AREA) for x in pictures]
-    change = abs(np.diff(np.array(small, np.float32), axis=0)).sum(0)
+    change = abs(np.diff(np.array(thumbnails, np.float32), axis=0)).sum(0)
     moved = cv2.resize(change, _GRID, interpolation=cv2.INTER_AREA).ravel()
     actions = np.array([x for label, x in doubtful.scores.items() if label not in RESERVED_LABELS])
     parts = [np.sqrt(part / (2 * part.sum() + 1e-9)) for part in (moved - moved.min(), actions)]

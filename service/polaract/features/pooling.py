@@ -27,6 +27,24 @@ def window_weights(windows: Sequence[Window]) -> NDArray[np.float32]:
     return np.array([((ago >= a) & (ago < b)) / (b - a) for a, b in windows], np.float32)
 
 
+class RunningSums:
+    """The means of any windows within the newest `span` frames, each by one subtraction."""
+
+    def __init__(self, span: int, length: int) -> None:
+        self._ring, self.count = np.zeros((span + 1, length), np.float32), 0
+
+    def add(self, vector: NDArray[Any]) -> None:
+        ring, self.count = self._ring, self.count + 1
+        newest = self.count % len(ring)
+        if newest == 0:  # Sums that only grew would drown a faint motion in their rounding.
+            ring -= ring[-1].copy()
+        np.add(ring[newest - 1], vector, out=ring[newest])
+
+    def means(self, windows: Sequence[Window]) -> Vectors:
+        ring, newest = self._ring, self.count % len(self._ring)
+        return np.array([(ring[newest - a] - ring[newest - b]) / (b - a) for a, b in windows])
+
+
 class ClipSum:
     """A whole clip's two vectors, in constant memory: its mean, and its order.
 
@@ -85,14 +103,18 @@ class Normaliser:
     """
 
     def __init__(self, blocks: Sequence[Block], norm_floors: Sequence[float]) -> None:
-        self._parts = list(zip(columns(blocks), columns(blocks, 1), norm_floors, strict=True))
+        self._parts = list(zip(columns(blocks), columns(blocks, 1), strict=True))
+        self._starts = [given.start for given, _ in self._parts]
+        self._ends = [made.stop - 1 for _, made in self._parts]
+        self._floors = np.array(norm_floors, np.float32)
 
     def __call__(self, vectors: Vectors) -> Vectors:
-        sizes = abs(vectors)
-        roots = np.copysign(np.sqrt(sizes), vectors)
-        features = np.empty((len(vectors), self._parts[-1][1].stop), np.float32)
-        for given, made, floor in self._parts:
-            size, own = sizes[:, given].sum(1, keepdims=True), features[:, made]
-            np.multiply(roots[:, given], np.sqrt(size) / (size + floor), out=own[:, :-1])
-            own[:, -1:] = _STILLNESS * floor / (size + floor)
+        roots = abs(vectors)
+        sizes = np.add.reduceat(roots, self._starts, axis=1)
+        np.copysign(np.sqrt(roots, out=roots), vectors, out=roots)
+        scales = np.sqrt(sizes) / (sizes + self._floors)
+        features = np.empty((len(vectors), self._ends[-1] + 1), np.float32)
+        for block, (given, made) in enumerate(self._parts):
+            np.multiply(roots[:, given], scales[:, block, None], out=features[:, made][:, :-1])
+        features[:, self._ends] = _STILLNESS * self._floors / (sizes + self._floors)
         return features

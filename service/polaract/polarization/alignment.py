@@ -5,13 +5,23 @@ unpolarized light read as polarized, and averaging alone doesn't cure that.
 """
 
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, bare_planes, grey
+from polaract.polarization.layouts import (
+    ANGLES,
+    SONY_CELL,
+    Cell,
+    Layout,
+    Pixels,
+    Planes,
+    bare_planes,
+    grey,
+)
 
 Array: TypeAlias = NDArray[Any]
 Taps: TypeAlias = tuple[float, ...]
@@ -44,41 +54,86 @@ def aligned_planes(mosaic: Pixels, layout: Layout, cell: Cell, size: tuple[int, 
     return bare_planes(small[..., None], Layout.MOSAIC, cell)
 
 
+def binned_planes(mosaic: Array, cell: Cell, band: int) -> Planes:
+    """`aligned_planes` in 8 bits, of squares of `band` cells. Integers are four times as fast.
+
+    It is what recordings keep of the usual sensor. A band above 4 would overflow.
+    """
+    planes = np.empty((4, len(mosaic) // (2 * band), mosaic.shape[1] // (2 * band)), np.uint8)
+    for row in (0, 1):
+        columns = cv2.transpose(_whole_sums(mosaic[row::2], band, row))
+        for column in (0, 1):
+            sums = _whole_sums(columns[column::2], band, column)
+            means = cv2.convertScaleAbs(sums, alpha=(4 * band) ** -2)
+            cv2.transpose(means, planes[ANGLES.index(cell[2 * row + column])])
+    return planes
+
+
+def _whole_sums(rows: Array, band: int, side: int) -> Array:
+    """Four times `_band_sums`, as uint16, of the rows on one side of their cells."""
+    cut, sums, *others = (rows[n::band].astype(np.uint16) for n in range(band)[:: 1 - 2 * side])
+    for other in (cut, *others):
+        sums += other
+    sums *= 4
+    own, beyond = (np.s_[1:], np.s_[:-1]) if side else (np.s_[:-1], np.s_[1:])
+    sums[own] -= cut[own]
+    sums[own] += cut[beyond]
+    return sums
+
+
 def _aligned(mosaic: Array, taps: Taps, width: int, height: int) -> Array:
     """Returns an aligned mosaic of `width` by `height` cells, as floats in the same scale."""
     kind, cells = np.result_type(mosaic, np.float32), len(mosaic) // 2
     band = max(cells // height, 1)
-    if whole_bands := cells // band == height:  # The few rows left over are dropped.
+    if cells // band == height:  # The few rows left over are dropped.
         mosaic = mosaic[: 2 * (cells := band * height)]
-    summable = taps is MONO and mosaic.dtype in (np.uint8, np.uint16, np.float32)
-    if whole_bands and summable and band >= _LEAST_BAND:
-        rows = _band_sums(mosaic, band)
+    if taps is MONO and mosaic.dtype in (np.uint8, np.uint16, np.float32) and band >= _LEAST_BAND:
+        rows, count = _band_sums(mosaic, height), cells / height
     else:
-        rows, band = np.empty((2 * height, mosaic.shape[1]), kind), 1
+        rows, count = np.empty((2 * height, mosaic.shape[1]), kind), 1
         for source, weights, target in _pieces(cells, height, taps, _WRITTEN_DOWN):
             np.matmul(weights.T, mosaic[source].astype(kind, copy=False), out=rows[target])
     small = np.empty((2 * height, 2 * width), rows.dtype)
     for source, weights, target in _pieces(mosaic.shape[1] // 2, width, taps, _WRITTEN_ACROSS):
         np.matmul(rows[:, source], weights, out=small[:, target])
-    return np.divide(small, band, out=small) if band > 1 else small
+    return np.divide(small, count, out=small) if count > 1 else small
 
 
-def _band_sums(mosaic: Array, band: int) -> Array:
-    """Sums of whole rows of cells, which are three times as fast as the matrix.
+def _band_sums(mosaic: Array, count: int) -> Array:
+    """Sums of whole rows of cells in so many bands, which are far faster than the matrix.
 
-    Moving a band by a quarter row gains that much of the row beyond it, and loses its other end's.
+    Moving the rows by a quarter only carries parts of those at a border to its other side.
     """
-    cells, width = len(mosaic) // 2, mosaic.shape[1]
-    fits_16_bits = mosaic.dtype == np.uint8 and band <= 128
-    kind, depth = (np.int16, cv2.CV_16S) if fits_16_bits else (np.float32, cv2.CV_32F)
-    sums = mosaic.reshape(-1, band, 2, width).sum(1, kind).reshape(-1, width)
-    firsts = np.arange(0, cells, band)[:, None]
-    gained, lost = (
-        mosaic[(2 * _mirrored(firsts + rows, cells) + (0, 1)).ravel()]
-        for rows in ((band, -1), (0, band - 1))
-    )
-    moved = cv2.subtract(gained, lost, dtype=depth)
-    return np.asarray(cv2.addWeighted(sums, 1, moved, 0.25, 0, dtype=cv2.CV_32F))
+    cells = mosaic.reshape(len(mosaic) // 2, -1)
+    starts, crossing = _borders(len(cells), count)
+    sums = np.empty((count, cells.shape[1]), np.float32)
+    for band, (start, stop) in enumerate(pairwise(starts)):
+        cv2.reduce(cells[start:stop], 0, cv2.REDUCE_SUM, sums[band : band + 1], cv2.CV_32F)
+    sums = sums.reshape(2 * count, -1)
+    for rows, parts in crossing:
+        moved = mosaic[rows].astype(np.float32)
+        moved *= parts
+        sums += moved[2:]
+        sums -= moved[:-2]
+    return sums
+
+
+@lru_cache(64)
+def _borders(cells: int, count: int) -> tuple[list[int], list[tuple[Array, Array]]]:
+    """Each one's row of cells, and the mosaic's rows with the parts that go to the band before."""
+    starts, within = np.divmod(np.arange(count + 1)[:, None] * cells / count, 1)
+    crossing = [
+        ((0, -1), np.hstack([0.25 + 0.75 * within, 0.25 * within - 0.25])),
+        ((1, 0), within * (0.25, 0.75)),
+    ]
+    return starts.astype(int).ravel().tolist(), [
+        (
+            (2 * _mirrored(starts.astype(int) + rows, cells) + (0, 1)).ravel(),
+            parts.reshape(-1, 1).astype(np.float32),
+        )
+        for rows, parts in crossing
+        if parts.any()
+    ]
 
 
 @lru_cache(512)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.polarization.alignment import aligned_planes, split
+from polaract.polarization.alignment import aligned_planes, binned_planes, split
 from polaract.polarization.correction import Correction
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, bare_planes
 
@@ -114,11 +114,27 @@ def fitted(pixels: Pixels, layout: Layout, cell: Cell, box: Size) -> Planes:
     """The planes' means, no larger than the box and in true proportions. Plain video gives one."""
     if layout.is_mosaic:
         size = _fitting(Size(pixels.shape[1] // 2, len(pixels) // 2), box)
+        band, bytes_of_mono = (
+            len(pixels) // (2 * size.height),
+            layout is Layout.MOSAIC and pixels.dtype == np.uint8,
+        )
+        whole = pixels.shape == (2 * band * size.height, 2 * band * size.width, 1)
+        if bytes_of_mono and whole and 2 <= band <= 4:
+            return binned_planes(pixels[..., 0], cell, band)
         return aligned_planes(pixels, layout, cell, size)
     planes = _distinct(bare_planes(pixels, layout, cell))
     planes = planes if planes.dtype in (np.uint8, np.uint16) else planes.astype(float)
     size = _fitting(Size(*planes.shape[:0:-1]), box)
-    return np.stack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p in planes])
+    return np.stack([_shrunk(plane, size) for plane in planes])
+
+
+def _shrunk(plane: NDArray[Any], size: Size) -> NDArray[Any]:
+    """By halves, and then between neighbours, which is ten times as fast as by area at once."""
+    while (width := plane.shape[1] // 2) >= size.width and (
+        height := len(plane) // 2
+    ) >= size.height:
+        plane = cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.resize(plane, size)
 
 
 def as_stored(planes: Planes, like: np.dtype[Any]) -> Planes:

@@ -9,7 +9,8 @@ from typing import Any
 from uuid import uuid4
 
 from polaract.capture.protocol import PickedFrame
-from polaract.capture.recorder import MAX_WAITING_BYTES, RecordedFrame, Recorder
+from polaract.capture.recorder import MAX_WAITING_BYTES, Recorder
+from polaract.clips.coding import CodedFrame
 from polaract.clips.recording import partial_file
 from polaract.errors import StorageError
 from polaract.files import RESERVE_BYTES, make_room, remove
@@ -49,7 +50,7 @@ class EventReporter:
         self._camera, self._model, self._data, self._writer = camera, model, data, writer
         self._fps, self._before_s = pipeline.model.card.fps, before_s
         self._memory_s = max(before_s + UPDATE_EVERY_S, LONGEST_DOUBT_S) + pipeline.delay_s
-        self.pictures: deque[tuple[float, RecordedFrame]] = deque()
+        self.pictures: deque[tuple[float, CodedFrame]] = deque()
         self._open: dict[int, _OpenEvent] = {}
         self._outbox: deque[tuple[EventChange, Future[Any] | None]] = deque()
         self._outbox_lock = threading.Lock()
@@ -60,7 +61,7 @@ class EventReporter:
         if pick.picture is None or (pictures and pictures[-1][0] == pick.time_s):
             return
         pictures.append((pick.time_s, pick.picture))
-        most = max(MAX_WAITING_BYTES // pick.picture.planes.nbytes, 1)
+        most = max(MAX_WAITING_BYTES // len(pick.picture.content), 1)
         while len(pictures) > most or pictures[0][0] < pick.time_s - self._memory_s:
             pictures.popleft()
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from polaract.clips.coding import Boxes
 from polaract.config import CameraConfig, EventsConfig
 from polaract.errors import SettingError, not_among
 from polaract.event_rules import Rule
@@ -27,7 +28,7 @@ class ZonePlan:
     model_name: str | None
     model: Recognizer | None
     rules: dict[str, Rule]  # For each of the model's actions.
-    clip_size: Size | None
+    clip_boxes: Boxes | None
     clip_before_s: float
     procedure_name: str | None = None
     masks: tuple[Box, ...] = ()  # Other masks begin a new run, and so leave no old picture held.
@@ -69,14 +70,15 @@ def plan_camera(
     registry: ModelRegistry,
     procedures: Mapping[str, Procedure],
 ) -> CameraPlan:
-    clip_size = config.recording.size if events.clips.keep else None
+    size = config.recording.size
+    tile = size if events.clips.full_size else Size(*(max(side // 2, 1) for side in size))
     whole = ZonePlan(
         None,
         None,
         config.model,
         None,
         {},
-        clip_size,
+        Boxes(size, tile) if events.clips.keep else None,
         events.clips.before_s,
         config.procedure,
         tuple(config.masks),

@@ -9,7 +9,8 @@ from typing import Any
 from uuid import uuid4
 
 from polaract.answers import ReviewClip
-from polaract.capture.recorder import RecordedFrame, Recorder
+from polaract.capture.recorder import Recorder
+from polaract.clips.coding import CodedFrame
 from polaract.clips.recording import partial_file
 from polaract.evaluation.review import signature
 from polaract.files import RESERVE_BYTES, free_bytes, remove
@@ -32,7 +33,7 @@ class ReviewReporter:
         self._finder, self._kept_s = DoubtFinder(self._card), -math.inf
 
     def on_prediction(
-        self, prediction: Prediction, pictures: Sequence[tuple[float, RecordedFrame]]
+        self, prediction: Prediction, pictures: Sequence[tuple[float, CodedFrame]]
     ) -> None:
         """`pictures` are the latest, with their times. There are none unless clips are kept."""
         found = self._finder.update(prediction) if pictures else None
@@ -47,7 +48,7 @@ class ReviewReporter:
             if len(own) > 1 and own[0][0] < found.end_s:
                 self._keep(found, own)
 
-    def _keep(self, found: Doubtful, pictures: list[tuple[float, RecordedFrame]]) -> None:
+    def _keep(self, found: Doubtful, pictures: list[tuple[float, CodedFrame]]) -> None:
         (first_s, _), (last_s, _), self._kept_s = pictures[0], pictures[-1], found.end_s
         clip = ReviewClip(
             id=uuid4().hex,
@@ -65,7 +66,7 @@ class ReviewReporter:
         def written(done: Future[Any]) -> None:
             remove(partial_file(path))
             if not done.exception():
-                looks = signature(found, (picture.planes for _, picture in pictures))
+                looks = signature(found, [picture.thumbnail for _, picture in pictures])
                 with suppress(OSError):  # The next start removes the clip.
                     self._store.add(
                         Waiting(clip=clip, usefulness=found.usefulness, signature=looks)

@@ -2,6 +2,7 @@
 states that hold, and a whole cut clip."""
 
 import math
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from pydantic import Field, model_validator
 from polaract.errors import BundleError
 from polaract.features.codebook import VECTOR_LENGTH
 from polaract.features.descriptors import KINDS
-from polaract.features.pooling import Normaliser, Vectors, Window, window_weights
+from polaract.features.pooling import Normaliser, RunningSums, Vectors, Window
 from polaract.features.union import FeatureUnion
 from polaract.polarization.reduce import Reduced
 from polaract.recognizers.bundle import CARD, Card
@@ -25,6 +26,10 @@ from polaract.settings import Count, Positive, Settings
 
 WINDOW_HEAD, CLIP_HEAD = "window_head.onnx", "clip_head.onnx"
 HINDSIGHT_HEAD, STATE_HEAD = "hindsight_head.onnx", "state_head.onnx"
+
+# A frame is hundreds of short calls, each of which offers the GIL to other threads. Streams that
+# passed it back and forth would spend a quarter of their time on that.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class TaughtMethod(Settings):
@@ -145,34 +150,29 @@ class TaughtStream:
 
     def __init__(self, model: Taught) -> None:
         self._model, self._read, method = model, model.union.stream(), model.method
-        early = [*method.windows, *method.state_windows[:1]]
-        late = [*method.hindsight, *method.state_windows[1:]]
-        self.span = max(end for _, end in early + late)
-        self._weights = [window_weights(windows) for windows in (early, late) if windows]
-        self._ring = np.zeros((self.span, model.union.length), np.float32)
-        self._count, self._step = 0, -1
+        self._early = [*method.windows, *method.state_windows[:1]]
+        self._late = [*method.hindsight, *method.state_windows[1:]]
+        self.span = max(end for _, end in self._early + self._late)
+        self._sums = RunningSums(self.span, model.union.length)
+        self._step = -1
         self._hindsight: dict[str, float] | None = None
 
     def update(self, frame: Reduced) -> None:
-        [self._ring[self._count % self.span]] = self._model.union.vectors(self._read(frame))
-        self._count += 1
+        with _ONE_AT_A_TIME:
+            self._sums.add(self._model.union.vectors(self._read(frame))[0])
 
     def predict(self) -> Prediction:
-        model, step = self._model, self._count // self._model.method.step
-        if model.hindsight_head and step != self._step:
-            scores, states = self._scores(model.hindsight_head, self._weights[1])
-            self._step, self._hindsight = step, model.named(np.append(scores, states[:-1]))
-        scores = joined(*self._scores(model.window_head, self._weights[0]))
+        model, step = self._model, self._sums.count // self._model.method.step
+        with _ONE_AT_A_TIME:
+            if model.hindsight_head and step != self._step:
+                scores, states = self._scores(model.hindsight_head, self._late)
+                self._step, self._hindsight = step, model.named(np.append(scores, states[:-1]))
+            scores = joined(*self._scores(model.window_head, self._early))
         return Prediction.of(model.named(scores), hindsight=self._hindsight)
 
-    def _scores(self, head: Session, weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _scores(self, head: Session, windows: list[Window]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Returns the head's scores, and the state head's."""
-        model, end = self._model, self._count % self.span
-        # The newer frames lie at the ring's start, and the older ones at its end.
-        newer = min(weights.shape[1], end)
-        older = weights.shape[1] - newer
-        vectors = weights[:, older:] @ self._ring[end - newer : end]
-        vectors += weights[:, :older] @ self._ring[self.span - older :]
+        model, vectors = self._model, self._sums.means(windows)
         if model.state_head:
             return model.scores(head, vectors[:-1]), model.scores(model.state_head, vectors[-1:])
         return model.scores(head, vectors), np.ones(1, np.float32)
