@@ -1,105 +1,56 @@
 """Each feature's time through each interface, on small and large inputs, beside its limit.
 
-python -m benchmarks.interfaces [--only WORDS]
+python -m benchmarks.interfaces [WORD...]
 
-It prints a Markdown table in about two minutes. The first run takes one more, to simulate footage
-into build/interfaces. Only the rows with all of `--only`'s words are timed.
+Only the rows with all of the words are timed. The limit is decoding alone, on all cores, and for a
+command also the imports that it can't do without. KTH needs POLARACT_TEST_DATA.
 """
 
-import argparse
+import csv
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import av
-import cv2
 import numpy as np
 import psutil
 
 import polaract
+from benchmarks import footage
 from benchmarks.speed.service import cpu_s
+from benchmarks.speed.timing import table
+from polaract.clips.reader import Clip
 from polaract.clips.recording import write_recording
-from polaract.polarization.reduce import Size
-from polaract.sources.simulated import tasks
-from polaract.sources.simulated.script import SIZE
-from tests.programs import output, serving
-from tests.samples import mosaic, write_video
+from polaract.sources.simulated.tasks import FPS
+from tests.programs import eventually, output, serving
 
-FOLDER = Path(__file__).parents[1] / "build" / "interfaces"
-MODELS = {"STP-Net": polaract.SHIPPED_MODELS / "demo", "taught": FOLDER / "taught"}
 IMPORTS = "import onnxruntime, av, cv2"
-COLUMNS = (
-    "Interface", "Input", "Model", "Wall s", "CPU s", "Limit, wall s", "Limit, CPU s",
-    "Speed, of the limit's on all cores", "On one core",
-)  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     title: str
-    name: str
+    path: Path
     layout: str
-
-    @property
-    def path(self):
-        return FOLDER / self.name
+    fps: float
 
 
-SHORT = Input("short: 8 s of FFV1, 4x204x170, 12.5 fps", "short.mkv", "quad")
-PLAIN = Input("long: 30 s of H.264, 1280x720, 25 fps", "plain.mp4", "intensity")
-LOSSLESS = Input("recording: 8 s of FFV1, 4x612x512, 12.5 fps", "lossless.mkv", "quad")
-MOSAICS = Input("mosaics: 8 s of raw AVI, 2448x2048, 12 fps", "mosaics.avi", "mosaic")
-LABELLED = Input("labelled: 15 gestures in FFV1, 4x204x170", "labelled.mkv", "quad")
-
-
-def make_inputs():
-    def resized(planes, size):
-        return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
-
-    def enlarged(planes, size):
-        """With a sensor's noise, which is what makes footage slow to decode."""
-        noise = rng.integers(0, 4, (len(planes), *size[::-1]), np.uint8)
-        return resized(planes, size).clip(max=250) + noise
-
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    rng, footage = np.random.default_rng(0), tasks.recording(tasks.Work.QUICK, seed=0, length=3)
-    small = [(x.time_s, x.within(Size(204, 170))) for x in footage.frames()]
-    write_recording(LABELLED.path, small, tasks.FPS)
-    write_recording(SHORT.path, small[:100], tasks.FPS)
-    large = [(at_s, enlarged(planes, (612, 512))) for at_s, planes in small[:100]]
-    write_recording(LOSSLESS.path, large, tasks.FPS)
-    full = np.stack([mosaic(enlarged(planes, (1224, 1024))) for _, planes in small[:96]])
-    write_video(MOSAICS.path, full, "rawvideo", fps=12)
-    plain = [enlarged(x.within(SIZE)[:1], (1280, 720))[0] for x in islice(footage.frames(25), 150)]
-    lap = write_video(
-        FOLDER / "lap.mp4", np.stack(plain), "libx264", "yuv420p", fps=25, preset="veryfast", b="4M"
-    )
-    repeat(lap, PLAIN.path, laps=5)
-    rows = [f"{LABELLED.name},{label},{start},{end}" for label, start, end in footage.actions()]
-    (FOLDER / "labels.csv").write_text("\n".join(["path,label,start,end", *rows]))
-
-
-def repeat(source, path, laps):
-    """Writes a long video without encoding it all."""
-    with av.open(path, "w") as long:
-        for lap in range(laps):
-            with av.open(source) as short:
-                [stream] = short.streams
-                copy = long.streams[0] if lap else long.add_stream_from_template(stream)
-                for packet in filter(lambda packet: packet.size, short.demux()):
-                    packet.pts += lap * stream.duration
-                    packet.dts += lap * stream.duration
-                    packet.stream = copy
-                    long.mux(packet)
+def inputs():
+    return [
+        Input("20 s of a take, 4x204x171", footage.take(204), "quad", FPS),
+        Input("20 s of a take, 4x612x512", footage.take(612), "quad", FPS),
+        Input("20 s of H.264, 1920x1080", footage.video(1080), "intensity", 25),
+        Input("20 s of raw mosaics, 1.25 GB", footage.mosaics(), "mosaic", FPS),
+    ]
 
 
 class Time(NamedTuple):
@@ -129,36 +80,31 @@ def imports_alone():
 
 
 @cache
-def decoding_alone(clip):
-    """On all cores, with no pixel converted."""
+def decoding_alone(path):
+    """No pixel is converted. An array is read once."""
 
     def decode():
-        with av.open(clip.path) as container:
+        if path.suffix == ".npy":
+            return np.load(path, mmap_mode="r").max()
+        with av.open(path) as container:
             container.streams.video[0].thread_type = "AUTO"
-            for _ in container.decode(video=0):
-                pass
+            return sum(1 for _ in container.decode(video=0))
 
     return timed(decode)
 
 
-def imports_and_decoding(clip):
-    return Time(*np.add(imports_alone(), decoding_alone(clip)))
+def imports_and_decoding(*paths):
+    return Time(*np.sum([imports_alone(), *map(decoding_alone, paths)], axis=0))
 
 
 def command(*arguments):
     return timed(partial(output, "polaract", *arguments))
 
 
-def taught_afresh(out):
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ["POLARACT_CACHE"] = empty
-        output("polaract", "teach", "--data", FOLDER / "labels.csv", "--out", out)
-
-
 def posted(server, name, clip):
     def post():
         with clip.path.open("rb") as file:
-            route = f"/v1/models/{name}/classify?layout={clip.layout}"
+            route = f"/v1/models/{name}/classify?layout={clip.layout}&fps={clip.fps}"
             blocks = iter(partial(file.read, 2**20), b"")
             headers = {"Content-Length": str(clip.path.stat().st_size)}
             server().http.post(route, content=blocks, headers=headers).raise_for_status()
@@ -167,28 +113,85 @@ def posted(server, name, clip):
 
 
 def in_library(bundle, clip):
-    return timed(partial(polaract.load_model(bundle).classify, clip.path, layout=clip.layout))
+    model = polaract.load_model(bundle)
+    return timed(partial(model.classify, clip.path, clip.fps, layout=clip.layout))
 
 
 def in_a_loop(bundle, clip):
     def loop():
         pipeline = polaract.Pipeline(model)
-        for planes, time_s in polaract.read_frames(clip.path, layout=clip.layout):
-            pipeline.update(planes, time_s, lossy=clip is PLAIN)
+        for planes, time_s in polaract.read_frames(clip.path, fps=clip.fps, layout=clip.layout):
+            pipeline.update(planes, time_s, lossy=clip.layout == "intensity")
         pipeline.finish()
 
     model = polaract.load_model(bundle)
     return timed(loop)
 
 
+def kth_manifest(folder):
+    """Five clips of each action. Returns it, and their files."""
+    source, rows = Path(os.environ["POLARACT_TEST_DATA"], "actions/kth"), defaultdict(list)
+    for row in csv.DictReader((source / "manifest.csv").read_text().splitlines()):
+        for span in row["ranges"].split():
+            rows[row["label"]].append((source / row["path"], row["label"], row["subject"], span))
+    chosen = [row for own in rows.values() for row in own[:5]]
+    lines = ["path,label,subject,ranges", *(",".join(map(str, row)) for row in chosen)]
+    (path := folder / "kth.csv").write_text("\n".join(lines))
+    return path, {row[0] for row in chosen}
+
+
+def teaching(folder, title, data, files):
+    outs, limit = (folder / f".{title}{n}" for n in count()), partial(imports_and_decoding, *files)
+
+    def again():
+        output("polaract", "teach", "--data", data, "--out", next(outs))
+        return timed(lambda: output("polaract", "teach", "--data", data, "--out", next(outs)))
+
+    yield (
+        "`teach`",
+        title,
+        "",
+        partial(timed, lambda: footage.teach_afresh(next(outs), data)),
+        limit,
+    )
+    yield "`teach` again", title, "", again, imports_alone
+
+
+def six_clips(folder):
+    """Of three seconds, where the service keeps its recordings."""
+    frames = Clip(footage.take(612)).frames(polarized=True)
+    for number in range(6):
+        (path := folder / f"data/recordings/{'ab'[number % 2]}/{number}.mkv").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        write_recording(path, ((x.time_s, x.planes()) for x in islice(frames, 38)), FPS)
+        yield path
+
+
+def from_the_page(server):
+    def teach():
+        server().http.post("/v1/models/new/teach", json={}).raise_for_status()
+        eventually(lambda: server().http.get("/v1/teaching").json()["job"]["state"] == "done", 300)
+
+    start_s, before = (
+        time.monotonic(),
+        (process := psutil.Process(server().process.pid)).cpu_times(),
+    )
+    teach()
+    return Time(time.monotonic() - start_s, sum(process.cpu_times()[:4]) - sum(before[:4]))
+
+
 def rows(folder, stack):
     """Each row's interface, input and model, and the functions that time it and its limit."""
+    models = {"STP-Net": polaract.SHIPPED_MODELS / "demo", "taught": footage.taught()}
+    os.environ["POLARACT_CACHE"] = str(folder / "cache")
 
     @cache
     def server():
-        for bundle in MODELS.values():
-            (folder / bundle.name).symlink_to(bundle)
-        return stack.enter_context(serving(folder, {"models": folder}))
+        (folder / "models").mkdir()
+        for bundle in models.values():
+            shutil.copytree(bundle, folder / "models" / bundle.name)
+        return stack.enter_context(serving(folder, {}))
 
     def start():
         start_s, process = time.monotonic(), psutil.Process(server().process.pid)
@@ -196,42 +199,48 @@ def rows(folder, stack):
 
     yield "`--help`", "", "", partial(command, "--help"), imports_alone
     yield "`serve`, until it answers", "", "both", start, imports_alone
-    whole = partial(imports_and_decoding, LABELLED)
-    teach = partial(timed, partial(taught_afresh, folder / ".again"))
-    yield "`teach`", LABELLED.title, "taught", teach, whole
-    evaluate = partial(command, "evaluate", MODELS["taught"], "--data", FOLDER / "labels.csv")
-    yield "`evaluate`", LABELLED.title, "taught", evaluate, whole
-    for clip in (SHORT, PLAIN, LOSSLESS, MOSAICS):
-        whole, decoding = partial(imports_and_decoding, clip), partial(decoding_alone, clip)
-        file = clip.path, "--layout", clip.layout
+    marked, whole = footage.labels(2), partial(imports_and_decoding, footage.recording(2))
+    yield from teaching(folder, "A simulated recording", marked, [footage.recording(2)])
+    if "POLARACT_TEST_DATA" in os.environ:
+        yield from teaching(folder, "30 KTH clips", *kth_manifest(folder))
+    short = list(six_clips(folder))
+    limit = partial(imports_and_decoding, *short)
+    yield "Teaching over REST", "Six clips of 3 s", "", partial(from_the_page, server), limit
+    evaluate = partial(command, "evaluate", models["taught"], "--data", marked)
+    yield "`evaluate`", "A simulated recording", "taught", evaluate, whole
+    explain = partial(command, "explain", short[0], "--model", models["taught"], "--out")
+    yield (
+        "`explain`",
+        "A clip of 3 s",
+        "taught",
+        partial(explain, folder / "why.png"),
+        imports_alone,
+    )
+    for kind, bundle in models.items():
+        archive = partial(command, "classify", folder / "data/recordings", "--model", bundle)
+        yield "`classify`", "Six clips of 3 s", kind, archive, limit
+    for clip in inputs():
+        whole, decoding = (partial(x, clip.path) for x in (imports_and_decoding, decoding_alone))
+        file = clip.path, "--layout", clip.layout, "--fps", clip.fps
         yield "`inspect`", clip.title, "", partial(command, "inspect", *file), whole
-        for kind, bundle in MODELS.items():
-            classify = partial(command, "classify", *file, "--model", bundle)
+        for kind, bundle in models.items():
+            job = ["--procedure", footage.procedure()] * (kind == "taught")
+            classify = partial(command, "classify", *file, "--model", bundle, *job)
             yield "`classify`", clip.title, kind, classify, whole
             yield "REST", clip.title, kind, partial(posted, server, bundle.name, clip), decoding
             yield "`Model.classify`", clip.title, kind, partial(in_library, bundle, clip), decoding
             yield "`Pipeline`", clip.title, kind, partial(in_a_loop, bundle, clip), decoding
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="Words of the rows to time: 'REST H.264'.")
-    words = parser.parse_args().only.split()
-    if not (FOLDER / "labels.csv").exists():
-        make_inputs()
-    if not MODELS["taught"].exists():
-        taught_afresh(MODELS["taught"])
-    print(f"| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
+def timed_rows(words):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         for *names, measure, limit in rows(Path(folder), stack):
             if all(word in " ".join(names) for word in words):
                 took, least = measure(), limit()
-                figures = [f"{seconds:.2f}" for seconds in (*took, *least)]
-                speeds = [f"{seconds / took.wall_s:.0%}" for seconds in least]
-                cells = [*names, *figures, *speeds]
-                print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nThe limit is decoding alone. For a command, add `{IMPORTS}`.")
+                figures = *took, least.wall_s, took.wall_s / least.wall_s
+                yield [*names, *(f"{figure:.2f}" for figure in figures)]
 
 
 if __name__ == "__main__":
-    main()
+    header = "Interface", "Input", "Model", "Wall s", "CPU s", "Limit, wall s", "Ratio"
+    table(header, timed_rows(sys.argv[1:]))

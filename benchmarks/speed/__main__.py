@@ -11,7 +11,8 @@ import torch
 
 from benchmarks.speed import people, rivals
 from benchmarks.speed.plot import draw
-from benchmarks.speed.service import idle_cores, under_load
+from benchmarks.speed.service import idle_cores, replaying, under_load
+from benchmarks.speed.timing import table
 from polaract import SHIPPED_MODELS
 from polaract.config import SimulatedSource
 from polaract.recognizers.bundle import read_card
@@ -21,11 +22,6 @@ from polaract.sources.simulated.scene import Scene
 from tests.samples import mosaic
 
 OVERLOAD_FPS = 30
-
-
-def table(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    print(*(f"| {' | '.join(map(str, line))} |" for line in lines), "", sep="\n", flush=True)
 
 
 def prepare(folder, bundle, scene):
@@ -49,7 +45,7 @@ def service(folder, fps):
         "48 cameras of 2448x2048": ("served", "large.npy", fps, 48),
         "64 cameras of 2448x2048": ("served", "large.npy", fps, 64),
     }
-    loads = {name: under_load(folder, *trial) for name, trial in trials.items()}
+    loads = {name: under_load(folder, replaying(*trial)) for name, trial in trials.items()}
     table(
         ["The service", "CPU ms", "Cores", "All MB", "Worker MB", "Skipped", "Latency ms"],
         [
@@ -75,7 +71,7 @@ def overload(folder, bundle):
                 shutil.copytree(bundle, own, ignore=shutil.ignore_patterns(left_out))
                 card = json.loads((own / "model.json").read_text()) | {"fps": OVERLOAD_FPS}
                 (own / "model.json").write_text(json.dumps(card))
-        return under_load(folder, names, "small.npy", OVERLOAD_FPS, count, seconds)
+        return under_load(folder, replaying(names, "small.npy", OVERLOAD_FPS, count), seconds)
 
     held = 4  # A stall costs a window or two. An overload costs far more.
     while load_of(held + 2, 5).skipped < 0.02 * (held + 2) * 5 * OVERLOAD_FPS:

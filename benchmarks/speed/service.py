@@ -1,6 +1,7 @@
 """The whole service, as a user runs it: replayed cameras and one WebSocket client."""
 
 import json
+import os
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -33,23 +34,32 @@ def cpu_s(processes):
     return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
 
 
-def under_load(folder, model, clip, fps, count, seconds=20):
-    """`model` is a name, or a list with one for each camera."""
+def replaying(model, clip, fps, count):
+    """A configuration. `model` is a name, or a list with one for each camera."""
     names = [model] * count if isinstance(model, str) else model
     cameras = {f"c{n}": replayed(clip, names[n], fps=fps, layout="mosaic") for n in range(count)}
-    with serving(folder, {"cameras": cameras}) as server:
+    return {"cameras": cameras}
+
+
+def under_load(folder, config, seconds=20):
+    cameras = config["cameras"]
+    with serving(folder, config) as server:
 
         def reports():
             return server.http.get("/v1/cameras").json()["cameras"]
 
-        # Past the first window, the padding before it, and the stalls as many workers start.
-        settled = 60 + 2 * count
-        eventually(lambda: all(r["frames"] > settled for r in reports()) or time.sleep(1), 300)
+        # Many workers that start at once overload it, and it takes turns until that is over.
+        eventually(lambda: all(r["frames"] > 60 for r in reports()), 300, 1)
+        calm_s, deadline_s = 0, time.monotonic() + 60
+        while calm_s < 3 and time.monotonic() < deadline_s:
+            calm_s = (calm_s + 1) * all(r["state"] == "streaming" for r in reports())
+            time.sleep(1)
         service = psutil.Process(server.process.pid)
         processes = [service, *service.children()]
         skipped, seen, costs_ms = sum(r["windows_skipped"] for r in reports()), [], []
         with server.stream() as stream:
             first_s = cpu_s(processes)
+            firsts = [cpu_s([p]) for p in processes]
             for _ in range(SPELLS):
                 before, before_s = len(seen), cpu_s(processes)
                 end_s = time.monotonic() + seconds / SPELLS
@@ -58,6 +68,27 @@ def under_load(folder, model, clip, fps, count, seconds=20):
                         seen.append((message["camera"], message["latency_ms"]))
                 costs_ms.append(1000 * (cpu_s(processes) - before_s) / max(len(seen) - before, 1))
             cores = (cpu_s(processes) - first_s) / seconds
+            if os.environ.get("LOG"):
+                print((folder / "log").read_text()[-5000:])
+                print(
+                    "user/sys",
+                    [
+                        (p.cpu_times().user, p.cpu_times().system)
+                        for p in processes[:: len(processes) - 1]
+                    ],
+                    "live threads",
+                    round(sum(t.user_time + t.system_time for t in service.threads()), 1),
+                    sorted([round(t.user_time + t.system_time, 1) for t in service.threads()])[
+                        ::-3
+                    ][:12],
+                )
+            if os.environ.get("SPLIT"):
+                print(
+                    [
+                        round(1000 * (cpu_s([p]) - s) / len(seen), 2)
+                        for p, s in zip(processes[:4], firsts)
+                    ]
+                )
         return Load(
             Cost.of(costs_ms),
             cores,

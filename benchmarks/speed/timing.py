@@ -1,4 +1,5 @@
 import time
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -32,3 +33,10 @@ def costs(jobs, rounds=15, spell_s=0.05):
                 count += 1
             samples_ms[name].append(1000 * took_s / count)
     return {name: Cost.of(samples) for name, samples in samples_ms.items()}
+
+
+def table(header, rows):
+    """Prints each row of a Markdown table as soon as it is known."""
+    for line in chain([header, ["---"] * len(header)], rows):
+        print(f"| {' | '.join(map(str, line))} |", flush=True)
+    print()

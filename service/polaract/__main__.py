@@ -11,7 +11,9 @@ def main() -> None:
     gc.disable()
     from polaract.cli.app import app
     from polaract.cli.options import run
+    from polaract.heap import keep_freed_memory
 
+    keep_freed_memory()
     gc.freeze()
     gc.enable()
     run(app)

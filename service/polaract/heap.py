@@ -12,8 +12,9 @@ def keep_freed_memory() -> None:
         _libc.mallopt(option, 32 * 2**20)
 
 
-def keep_freed_tensors() -> None:
-    """Keeps freed blocks of any size, or a fifth of training's time would go on page faults."""
+def keep_all_freed_memory() -> None:
+    """Keeps freed blocks of any size, or a fifth of learning's time would go on page faults."""
+    share_one_heap()
     _libc.mallopt(_M_MMAP_MAX, 0)
     _libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from polaract.errors import ClipError
+from polaract.heap import keep_freed_memory
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -73,4 +74,5 @@ def _start(parent: int, setup: Callable[..., Any], *arguments: Any) -> None:
     for number in (signal.SIGINT, signal.SIGHUP):  # Ctrl-C and a hang-up are the parent's.
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
+    keep_freed_memory()
     setup(*arguments)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polaract.errors import SettingError
-from polaract.heap import keep_freed_tensors
+from polaract.heap import keep_all_freed_memory
 from polaract.parallel import usable_cores
 from polaract.progress import console, track
 from polaract.training.unknown import fit_temperature
@@ -48,7 +48,7 @@ class Trainer(nn.Module):
             else torch.cpu._is_avx512_bf16_supported()
         )
         if self._recipe.size.width // self._recipe.shrink < 200:  # Larger can't spare the memory.
-            keep_freed_tensors()
+            keep_all_freed_memory()
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
         torch.backends.cudnn.deterministic = True
         self.to(self._device)

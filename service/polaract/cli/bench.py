@@ -15,7 +15,6 @@ from pydantic import BaseModel
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
 from polaract.config import SimulatedSource
-from polaract.heap import keep_freed_memory
 from polaract.parallel import usable_cores
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced, Reduction, Size
@@ -48,7 +47,6 @@ class Costs(BaseModel):
 def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 15) -> Costs:
     """On the simulated scene, or on a clip. ActAR's cost depends on the people in it."""
     cv2.setNumThreads(1)
-    keep_freed_memory()
     recognizer = load(bundle, device)
     card, stream = recognizer.card, recognizer.stream()
     scene = frames(SimulatedSource(type="simulated", fps=min(card.fps, 100)))

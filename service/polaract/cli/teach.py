@@ -17,6 +17,7 @@ from polaract.cli.options import (
 )
 from polaract.clips.options import ClipOptions
 from polaract.errors import SettingError
+from polaract.heap import keep_all_freed_memory
 from polaract.polarization.boxes import parse_zones
 from polaract.settings import parse_settings
 
@@ -52,6 +53,7 @@ def teach(
     from polaract.recognizers.history import DataSet
     from polaract.training.teaching import teacher
 
+    keep_all_freed_memory()
     given = parse_settings(settings or [])
     subjects = {"test_subjects": names_of(test_subjects)}
     chosen = teacher.TeachOptions.checked(subjects | given, "--set")

@@ -111,7 +111,8 @@ class Normaliser:
     def __call__(self, vectors: Vectors) -> Vectors:
         roots = abs(vectors)
         sizes = np.add.reduceat(roots, self._starts, axis=1)
-        np.copysign(np.sqrt(roots, out=roots), vectors, out=roots)
+        roots += 1e-30
+        np.divide(vectors, np.sqrt(roots, out=roots), out=roots)  # Faster than `copysign`.
         scales = np.sqrt(sizes) / (sizes + self._floors)
         features = np.empty((len(vectors), self._ends[-1] + 1), np.float32)
         for block, (given, made) in enumerate(self._parts):

@@ -1,6 +1,8 @@
 """Each block's main components, in which a window's thousands of features are a few hundred."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
@@ -14,13 +16,11 @@ _COMPONENTS = 64
 class Projection:
     """Is fitted on (samples, width) features. It leaves out the blocks that only states read."""
 
-    def __init__(self, blocks: Sequence[Block], features: Array) -> None:
+    def __init__(self, blocks: Sequence[Block], features: Array, pool: Executor) -> None:
         self._places = dict(zip(blocks, columns(blocks, 1), strict=True))
-        self.axes = {
-            block: main_axes(features[:, place], _COMPONENTS)
-            for block, place in self._places.items()
-            if any(block.weights)
-        }
+        read = {block: features[:, at] for block, at in self._places.items() if any(block.weights)}
+        axes = pool.map(partial(main_axes, count=_COMPONENTS), read.values())
+        self.axes = dict(zip(read, axes, strict=True))
         edges = np.cumsum([0, *(axes.shape[1] for axes in self.axes.values())]).tolist()
         self.blocks = dict(zip(self.axes, map(slice, edges, edges[1:]), strict=False))
 
