@@ -2,8 +2,9 @@
 
 python -m benchmarks.interfaces [WORD...]
 
-Only the rows with all of the words are timed. The limit is decoding alone, on all cores, and for a
-command also the imports that it can't do without. KTH needs POLARACT_TEST_DATA.
+Only the rows with all of the words are timed. The limit is decoding alone, on all cores, for a
+command with the imports that it can't do without, and for an upload with storing it.
+KTH needs POLARACT_TEST_DATA.
 """
 
 import csv
@@ -95,6 +96,16 @@ def decoding_alone(path):
 
 def imports_and_decoding(*paths):
     return Time(*np.sum([imports_alone(), *map(decoding_alone, paths)], axis=0))
+
+
+def storing_and_decoding(path):
+    """An upload is written to a file as it comes through a socket."""
+
+    def store():
+        with tempfile.TemporaryFile() as file:
+            subprocess.run(["sh", "-c", 'cat "$0" | cat', path], stdout=file, check=True)
+
+    return Time(*np.add(timed(store), decoding_alone(path)))
 
 
 def command(*arguments):
@@ -221,13 +232,14 @@ def rows(folder, stack):
         yield "`classify`", "Six clips of 3 s", kind, archive, limit
     for clip in inputs():
         whole, decoding = (partial(x, clip.path) for x in (imports_and_decoding, decoding_alone))
+        upload = partial(storing_and_decoding, clip.path)
         file = clip.path, "--layout", clip.layout, "--fps", clip.fps
         yield "`inspect`", clip.title, "", partial(command, "inspect", *file), whole
         for kind, bundle in models.items():
             job = ["--procedure", footage.procedure()] * (kind == "taught")
             classify = partial(command, "classify", *file, "--model", bundle, *job)
             yield "`classify`", clip.title, kind, classify, whole
-            yield "REST", clip.title, kind, partial(posted, server, bundle.name, clip), decoding
+            yield "REST", clip.title, kind, partial(posted, server, bundle.name, clip), upload
             yield "`Model.classify`", clip.title, kind, partial(in_library, bundle, clip), decoding
             yield "`Pipeline`", clip.title, kind, partial(in_a_loop, bundle, clip), decoding
 

@@ -8,7 +8,7 @@ from scipy.ndimage import correlate1d
 
 import polaract
 from polaract.clips.frame import Frame, cropped
-from polaract.polarization.alignment import aligned_planes
+from polaract.polarization.alignment import aligned_planes, split
 from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import SONY_CELL, Layout, shifted
 from polaract.polarization.pixel_formats import pixel_format
@@ -138,3 +138,10 @@ def test_without_glare_is_the_least_that_a_turning_polarizer_passes():
     glared = ground + light(50, 1, 70)[:, None, None] * (np.arange(64) > 30)
     views = polaract.false_color(glared, "no-glare"), polaract.false_color(ground, "intensity")
     assert abs(views[0].astype(int) - views[1]).max() <= 1
+
+
+@given(st.sampled_from(list(LAYOUTS)), st.integers(4, 50), st.integers(4, 50))
+def test_the_filter_at_full_size_and_the_matrix_for_any_size_agree(layout, height, width):
+    pixels, layout = np.random.default_rng(height).random((height, width, 1)), Layout(layout)
+    by_matrix = aligned_planes(pixels, layout, SONY_CELL, (width // 2, height // 2))
+    assert split(pixels, layout) == pytest.approx(by_matrix)

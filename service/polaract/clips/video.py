@@ -29,7 +29,8 @@ _UNTIMED = ("mjpeg", "mpjpeg", "ingenient")  # FFmpeg would make up 25 fps.
 _NO_RATE = 7919  # Given as a bare stream's default, so that it shows when the header has none.
 _MOST_REORDERED = 16  # By so many places B-frames may leave the order in which they are shown.
 _TO_A_LATE_KEYFRAME = {"analyzeduration": "60000000", "probesize": "50000000"}
-_FFV1_SLICES = 4
+# These have checksums. Other codecs hide some damage when they are decoded in threads.
+_THREADS = {"ffv1": ("SLICE", 4), "ffvhuff": ("FRAME", 4)}
 _MOST_FRAMES_AHEAD, _MOST_BYTES_AHEAD = 12, 20_000_000
 _SMALL_FRAME_BYTES = 50_000  # Such a frame is decoded faster than it is handed between threads.
 
@@ -74,10 +75,8 @@ def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored
         stream = video_stream(container, hints.limits)
         layout, cell = read_tags(container.metadata)
         calibrated = container.metadata.get(CALIBRATED_TAG) == "1"
-        if hints.read_ahead and stream.codec_context.name == "ffv1":
-            # Other codecs hide some damage when their slices are decoded in threads.
-            stream.codec_context.thread_type = "SLICE"
-            stream.codec_context.thread_count = _FFV1_SLICES
+        if hints.read_ahead and (threads := _THREADS.get(stream.codec_context.name)):
+            stream.codec_context.thread_type, stream.codec_context.thread_count = threads
         if _shows_loss_in_frames(stream):
             stream.codec_context.options |= {"export_side_data": "venc_params"}
         packets = _packets(container, stream, demuxer, hints.limits)

@@ -51,9 +51,21 @@ class FeatureUnion:
         return {each.name: each.model_dump(exclude_none=True) for each in self.extractors}
 
     def stream(self) -> Callable[[Reduced], NDArray[np.void]]:
-        """As an extractor's, but each record is an array of one, with a field for each of them."""
+        """As an extractor's, but each record is an array of one, with a field for each of them.
+
+        A frame that is held for longer than the `reach`, as padding is, costs nothing more.
+        """
         streams = [each.stream() for each in self.extractors]
-        return lambda frame: np.array([tuple(read(frame) for read in streams)], self.record)
+        last, repeats, record = None, 0, np.zeros(1, self.record)
+
+        def record_of(frame: Reduced) -> NDArray[np.void]:
+            nonlocal last, repeats, record
+            last, repeats = frame, (repeats + 1) * (frame is last)
+            if repeats <= self.reach:
+                record = np.array([tuple(read(frame) for read in streams)], self.record)
+            return record
+
+        return record_of
 
     def vectors(self, records: NDArray[np.void]) -> Vectors:
         return np.hstack([each.vectors(records[each.name]) for each in self.extractors])

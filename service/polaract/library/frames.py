@@ -29,7 +29,7 @@ def read_frames(
     `layout`, such as "mosaic" or "intensity", and one without timestamps needs `fps`.
     """
     for frame in replace(clip_of(clip, options), read_ahead=True).frames(polarized=True):
-        yield np.array(frame.planes(), order="C"), frame.time_s
+        yield np.require(frame.planes(), requirements=["C", "O", "W"]), frame.time_s
 
 
 def split_angles(

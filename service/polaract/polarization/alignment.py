@@ -34,6 +34,7 @@ MONO: Taps = (1 / 16, 10 / 16, 5 / 16)
 # Also a mean of two neighbours. Any 2x2 block of a Bayer pattern holds R, G, G and B, so that its
 # mean is free of the pattern.
 COLOUR: Taps = (1 / 64, 23 / 64, 31 / 64, 9 / 64)
+_TAPS = {Layout.MOSAIC: MONO, Layout.COLOR_MOSAIC: COLOUR}
 
 _LEAST_BAND = 4  # Sums of fewer rows save nothing.
 # The fastest sizes of a matrix's pieces, in cells: read, and written down and across.
@@ -42,15 +43,20 @@ _READ, _WRITTEN_DOWN, _WRITTEN_ACROSS = 48, 4, 16
 
 def split(pixels: Pixels, layout: Layout, cell: Cell = SONY_CELL) -> Planes:
     """A mosaic's planes are aligned to its cells' centres, and so are floats."""
+    bare = bare_planes(pixels, layout, cell)
     if not layout.is_mosaic:
-        return bare_planes(pixels, layout, cell)
-    return aligned_planes(pixels, layout, cell, (pixels.shape[1] // 2, len(pixels) // 2))
+        return bare
+    planes, taps = np.empty(bare.shape, np.result_type(bare, np.float32)), _TAPS[layout]
+    for angle, given, plane in zip(ANGLES, bare, planes, strict=True):
+        down, across = (np.array(taps[:: 1 - 2 * side]) for side in divmod(cell.index(angle), 2))
+        cv2.sepFilter2D(given.astype(plane.dtype, copy=False), -1, across, down, plane, (1, 1))
+    return planes
 
 
 def aligned_planes(mosaic: Pixels, layout: Layout, cell: Cell, size: tuple[int, int]) -> Planes:
     """Averaged by area to that width and height."""
     whole = grey(mosaic[: len(mosaic) // 2 * 2, : mosaic.shape[1] // 2 * 2])
-    small = _aligned(whole, MONO if layout is Layout.MOSAIC else COLOUR, *size)
+    small = _aligned(whole, _TAPS[layout], *size)
     return bare_planes(small[..., None], Layout.MOSAIC, cell)
 
 

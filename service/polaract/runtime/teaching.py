@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from polaract.answers import JobState, Suggestion, TeachingJob
 from polaract.errors import BundleError, BusyError, PolaractError, SettingError, in_words
 from polaract.files import files_in
+from polaract.heap import keep_all_freed_memory
 from polaract.parallel import processes
 from polaract.progress import console
 from polaract.recognizers import versions
@@ -191,7 +192,7 @@ def _suggest(*request: Any) -> list[Suggestion]:
 
 def _step_back(cache: Path) -> None:
     os.nice(10)
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # Each pool then has one thread.
+    keep_all_freed_memory()
     os.environ.setdefault("POLARACT_CACHE", str(cache))
     console.quiet = True
 

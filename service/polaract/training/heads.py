@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 
 from polaract.features.extractor import Block
 from polaract.labels.examples import Example
+from polaract.parallel import usable_cores
 from polaract.training.ridge import Array, Ridge
 from polaract.training.unknown import ScoreCalibration
 
@@ -17,6 +19,7 @@ Weights: TypeAlias = tuple[float, ...]
 """How much each window, or each block, counts in the kernel."""
 
 _LEAST_GAIN = 0.015  # In quality, for a choice to displace a simpler one.
+_MOST_THREADS = 4  # Each holds a few kernels.
 
 
 class HeldOutPrediction(NamedTuple):
@@ -66,10 +69,12 @@ def choose_blocks(
     least_gain = caution / np.sqrt(ridge.validated.sum() + 1)
     while open:
         kept = current.weights
+        changes = [(n, x) for n in open for x in blocks[n].weights[1:]]
+        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+            trials = pool.map(tried, [np.r_[kept[:n], x, kept[n + 1 :]] for n, x in changes])
         gains = [
             (trial, n)
-            for n in open
-            for trial in (tried(np.r_[kept[:n], x, kept[n + 1 :]]) for x in blocks[n].weights[1:])
+            for trial, (n, _) in zip(trials, changes, strict=True)
             if trial.quality >= current.quality + least_gain and trial.right > current.right
         ]
         if not gains:

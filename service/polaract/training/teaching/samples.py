@@ -103,7 +103,8 @@ def gather(
         names = [example.label for examples in whole for example in examples]
         floors = _norm_floors(of_clips[:, 0], union.blocks, names)
         normalised = Normaliser(union.blocks, list(floors.values()))
-        projection = Projection(union.blocks, normalised(np.vstack([some, nothing[0]])), pool)
+        pieces = [*np.array_split(some, len(some) // 16 + 1), nothing[0]]  # They fit in the cache.
+        projection = Projection(union.blocks, np.vstack([*pool.map(normalised, pieces)]), pool)
         reader = _MomentReader(union, timing, normalised, projection)
         frames = sum(len(clip) for clip in clips if clip.timed and not clip.augmented)
         tried = min(_MOST_TRIED * timing.step / max(frames, 1), 1)
