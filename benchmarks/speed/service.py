@@ -1,7 +1,6 @@
 """The whole service, as a user runs it: replayed cameras and one WebSocket client."""
 
 import json
-import os
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -59,7 +58,6 @@ def under_load(folder, config, seconds=20):
         skipped, seen, costs_ms = sum(r["windows_skipped"] for r in reports()), [], []
         with server.stream() as stream:
             first_s = cpu_s(processes)
-            firsts = [cpu_s([p]) for p in processes]
             for _ in range(SPELLS):
                 before, before_s = len(seen), cpu_s(processes)
                 end_s = time.monotonic() + seconds / SPELLS
@@ -68,27 +66,6 @@ def under_load(folder, config, seconds=20):
                         seen.append((message["camera"], message["latency_ms"]))
                 costs_ms.append(1000 * (cpu_s(processes) - before_s) / max(len(seen) - before, 1))
             cores = (cpu_s(processes) - first_s) / seconds
-            if os.environ.get("LOG"):
-                print((folder / "log").read_text()[-5000:])
-                print(
-                    "user/sys",
-                    [
-                        (p.cpu_times().user, p.cpu_times().system)
-                        for p in processes[:: len(processes) - 1]
-                    ],
-                    "live threads",
-                    round(sum(t.user_time + t.system_time for t in service.threads()), 1),
-                    sorted([round(t.user_time + t.system_time, 1) for t in service.threads()])[
-                        ::-3
-                    ][:12],
-                )
-            if os.environ.get("SPLIT"):
-                print(
-                    [
-                        round(1000 * (cpu_s([p]) - s) / len(seen), 2)
-                        for p, s in zip(processes[:4], firsts)
-                    ]
-                )
         return Load(
             Cost.of(costs_ms),
             cores,

@@ -40,11 +40,12 @@ def demosaicing_cores():
     return costs({"": demosaic})[""].median * FPS / 1000
 
 
-def decoding_cores():
+def decoding_cores(paced=False):
+    """Between a live stream's frames the core sleeps, and so is slower."""
     with av.open(footage.video(1080)) as container:
         container.streams.video[0].thread_count, start_s = 1, time.process_time()
         for _ in container.decode(video=0):
-            pass
+            time.sleep(paced / 25)
     return (time.process_time() - start_s) / footage.LAP_S
 
 
@@ -77,10 +78,7 @@ def row(source_in, rival, count=1, clips=True):
             "procedures": {"job": {"steps": footage.steps()}},
             "events": {"clips": {"keep": clips}},
         }
-        load, least = (
-            under_load(folder, config, int(__import__("os").environ.get("S", 40))),
-            rival(),
-        )
+        load, least = under_load(folder, config, 2 * footage.LAP_S), rival()
         kept_mb = sum(x.stat().st_size for x in folder.glob("data/**/*.mkv")) / 1e6 / count
     cores = load.cores / count
     figures = f"{cores:.3f}", f"{least:.3f}", f"{cores / least:.2f}", load.skipped
@@ -89,10 +87,10 @@ def row(source_in, rival, count=1, clips=True):
 
 ROWS = {
     "Replayed mosaics, no clips": partial(row, replayed, demosaicing_cores, clips=False),
-    "Replayed mosaics, 1 station": partial(row, replayed, demosaicing_cores),
-    "Replayed mosaics, 24 stations": partial(
-        row, replayed, demosaicing_cores, int(__import__("os").environ.get("K", 24))
-    ),
+    **{
+        f"Replayed mosaics, {count} of them": partial(row, replayed, demosaicing_cores, count)
+        for count in (1, 12, 16, 24)
+    },
     "Mosaics over GigE": partial(row, over_gige, demosaicing_cores),
     "1080p over RTSP": partial(row, over_rtsp, decoding_cores),
 }
@@ -100,19 +98,10 @@ ROWS = {
 
 def main(words=()):
     cv2.setNumThreads(1)
-    table(
-        [
-            "Station",
-            "Cores each",
-            "Rival",
-            "Ratio",
-            "Skipped",
-            "Latency ms",
-            "MB",
-            "Clips, MB each",
-        ],
-        ([name, *run()] for name, run in ROWS.items() if all(word in name for word in words)),
-    )
+    header = "Station", "Cores each", "Rival", "Ratio", "Skipped", "Latency ms", "MB", "Clips, MB"
+    table(header, ([name, *run()] for name, run in ROWS.items() if all(x in name for x in words)))
+    if not words:
+        print(f"Decoding alone, at the camera's pace: {decoding_cores(paced=True):.3f} cores\n")
 
 
 if __name__ == "__main__":

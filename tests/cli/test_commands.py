@@ -1,10 +1,12 @@
 import json
+import re
 import shutil
 
 import cv2
 import numpy as np
 import pytest
 
+from polaract.cli import bench
 from polaract.cli.classify import as_text
 from polaract.cli.inspect import PixelRegion, measure
 from polaract.cli.options import png_writer
@@ -139,6 +141,19 @@ def test_a_resumed_bar_ends_full(capsys):
 def test_bench_times_both_ways(bundle):
     costs = json.loads(output("polaract", "bench", "--model", bundle, "--json"))
     assert costs["ratio"] == pytest.approx(costs["window_ms"] / costs["streamed_ms"])
+
+
+def test_bench_leads_with_the_stations_that_a_taught_model_allows():
+    assert re.match(r"\d+ cores would hold about \d+ busy stations", output("polaract", "bench"))
+
+
+def test_more_cores_hold_more_cameras_until_the_services_own_process_is_full(monkeypatch):
+    def held(cores, in_python):
+        monkeypatch.setattr(bench, "usable_cores", lambda: cores)
+        return bench.cameras_held(2, 1, 10, in_python)
+
+    assert [held(cores, True) for cores in (1, 2, 16)] == [10, 17, 17]
+    assert [held(cores, False) for cores in (1, 2, 16)] == [10, 20, 35]
 
 
 def test_the_demo_prints_predictions_beside_the_truth_and_offers_your_models(tmp_path, bundle):

@@ -17,6 +17,7 @@ from polaract.cli.options import (
     JsonOption,
     LayoutOption,
     command_line,
+    to_bundle,
 )
 from polaract.cli.serve import serve
 from polaract.cli.teach import explain, teach
@@ -66,19 +67,25 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Time a prediction, and say how many cameras this machine would hold."""
-    from polaract.cli.bench import SENSOR, bench
+    from polaract.cli.bench import SENSOR, bench, stations_held
     from polaract.clips.reader import Clip
 
     costs = bench(bundle, device, Clip(clip, layout, fps) if clip else None)
+    if bundle == to_bundle(Path(DEMO)) and not clip:
+        costs.stations = stations_held()
     if as_json:
         print(costs.model_dump_json())
         return
-    print(f"One prediction, on one {costs.device.upper()} thread:")
+    if costs.stations is not None:
+        print(f"{costs.cores} cores would hold about {costs.stations} busy stations, each with")
+        print(f"a camera of {SENSOR}, a taught model at 12.5 fps, and event clips.\n")
+    print(f"One prediction of {bundle.name}, on one {costs.device.upper()} thread:")
     whole = "window.onnx" if (bundle / "window.onnx").exists() else "afresh"
     print(f"  streamed     {costs.streamed_ms:8.2f} ms, in {costs.precision}")
     print(f"  {whole:12} {costs.window_ms:8.2f} ms, in float32")
     print(f"The model alone is {costs.ratio:.0f} times cheaper streamed.")
     print(f"An 8-bit mosaic of {SENSOR} takes {costs.capture_ms:.2f} ms to copy and reduce.")
     print(
-        f"{costs.cores} cores would hold about {costs.cameras} such cameras at {costs.fps:g} fps."
+        f"{costs.cores} cores would hold about {costs.cameras} such cameras at {costs.fps:g} fps,"
     )
+    print(f"or {costs.cameras_with_clips} with event clips. A camera's driver comes on top.")

@@ -12,9 +12,12 @@ import cv2
 import numpy as np
 from pydantic import BaseModel
 
+from polaract.clips.coding import Encoder, clip_boxes
+from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
-from polaract.config import SimulatedSource
+from polaract.config import RecordingConfig, SimulatedSource
+from polaract.features.motion import SIZE
 from polaract.parallel import usable_cores
 from polaract.polarization.layouts import Layout
 from polaract.polarization.reduce import Reduced, Reduction, Size
@@ -22,11 +25,13 @@ from polaract.recognizers.loading import load
 from polaract.recognizers.recognizer import Stream
 from polaract.recognizers.stpnet import WINDOW_GRAPH
 from polaract.session import Device, Session
+from polaract.sources.simulated import tasks
 from polaract.sources.simulated.feed import frames
 
 SENSOR = Size(2448, 2048)
 _USED_SHARE = 0.7
-_SERVING_MS = 4.0  # Messages between the processes, the answer, and caches that have gone cold.
+# Messages between the processes, the answer, and waking up. Half is in the service's process.
+_SERVING_MS = 4.0
 _CAMERA_MB = 120  # A worker, and its driver's buffers.
 
 
@@ -42,6 +47,20 @@ class Costs(BaseModel):
     cores: int
     fps: float
     cameras: int
+    clip_ms: float
+    cameras_with_clips: int
+    stations: int | None = None  # That of a taught model, if `stations_held` was asked too.
+
+
+def stations_held() -> int:
+    """Cameras with event clips, and a model that is taught here from simulated gestures."""
+    from polaract.library.teaching import teach
+
+    footage = tasks.recording(tasks.Work.BUSY, seed=0, length=2, size=SIZE)
+    mosaics = np.stack([frame.pixels()[..., 0] for frame in footage.frames()])
+    examples = [(mosaics, *action) for action in footage.actions()]
+    model = teach(examples, fps=tasks.FPS, model_fps=tasks.FPS, layout="mosaic")
+    return bench(model.path, "cpu").cameras_with_clips
 
 
 def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 15) -> Costs:
@@ -67,17 +86,23 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
     predict(stream, window)
     stride = recognizer.stride if card.streams else 1
 
-    mosaic = np.full((SENSOR.height, SENSOR.width, 1), 99, np.uint8)
+    mosaic = np.random.default_rng(0).integers(97, 103, (SENSOR.height, SENSOR.width, 1), np.uint8)
+    sensed, encoder = Frame(0, 0, lambda: mosaic, Layout.MOSAIC), Encoder()
+    boxes = clip_boxes(RecordingConfig().size, full_size=False)
 
     # They take turns, so that whatever else the machine does falls on both.
-    streamed_s, window_s, capture_s = [], [], []
+    streamed_s, window_s, capture_s, clip_s = [], [], [], []
     for _ in range(rounds):
         for _ in range(max(card.frames // stride, 1) if card.streams else 1):
             streamed_s.append(_timed(lambda: predict(stream, islice(feed, stride))))
         window_s.append(_timed(afresh))
         capture_s.append(_timed(lambda: card.reduction(mosaic.copy(), Layout.MOSAIC)))
-    streamed_ms, window_ms, capture_ms = (
-        1000 * median(x) for x in (streamed_s, window_s, capture_s)
+        clip_s.append(_timed(lambda: encoder.of_frame(sensed, boxes)))
+    streamed_ms, window_ms, capture_ms, clip_ms = (
+        1000 * median(x) for x in (streamed_s, window_s, capture_s, clip_s)
+    )
+    held = partial(
+        cameras_held, streamed_ms / stride, fps=card.fps, in_python=card.kind == "taught"
     )
     return Costs(
         device=recognizer.device,
@@ -85,20 +110,24 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
         capture_ms=capture_ms,
         cores=usable_cores(),
         fps=card.fps,
-        cameras=cameras_held(streamed_ms / stride, capture_ms, card.fps),
+        cameras=held(capture_ms),
+        clip_ms=clip_ms,
+        cameras_with_clips=held(capture_ms + clip_ms),
         streamed_ms=streamed_ms,
         window_ms=window_ms,
         ratio=window_ms / streamed_ms,
     )
 
 
-def cameras_held(model_ms: float, capture_ms: float, fps: float) -> int:
-    """From a frame's costs. One camera's model runs on one thread."""
+def cameras_held(model_ms: float, capture_ms: float, fps: float, in_python: bool = False) -> int:
+    """From a frame's costs. The service's Python, and a model `in_python`, share one core."""
     if model_ms * fps > 1000:
         return 0
-    by_time = _USED_SHARE * usable_cores() * 1000 / fps / (model_ms + capture_ms + _SERVING_MS)
+    budget_ms = _USED_SHARE * 1000 / fps
+    by_time = usable_cores() * budget_ms / (model_ms + capture_ms + _SERVING_MS)
+    by_python = budget_ms / (_SERVING_MS / 2 + model_ms * in_python)
     memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e6
-    return int(min(by_time, _USED_SHARE * memory_mb / _CAMERA_MB))
+    return int(min(by_time, by_python, _USED_SHARE * memory_mb / _CAMERA_MB))
 
 
 def _timed(work: Callable[[], object]) -> float:

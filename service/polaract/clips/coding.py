@@ -45,6 +45,12 @@ class Boxes(NamedTuple):
     polarized: Size
 
 
+def clip_boxes(recording: Size, full_size: bool) -> Boxes:
+    """Of events' clips. Unless `full_size`, four planes share the room of one."""
+    halved = Size(*(max(side // 2, 1) for side in recording))
+    return Boxes(recording, recording if full_size else halved)
+
+
 class Encoder:
     def __init__(self) -> None:
         self._opened_for: tuple[int, int, str] | None = None

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from polaract.clips.coding import Boxes
+from polaract.clips.coding import Boxes, clip_boxes
 from polaract.config import CameraConfig, EventsConfig
 from polaract.errors import SettingError, not_among
 from polaract.event_rules import Rule
 from polaract.pipeline.pipeline import rules_for
 from polaract.polarization.boxes import Box
 from polaract.polarization.layouts import SONY_CELL
-from polaract.polarization.reduce import Size
 from polaract.procedure import Procedure
 from polaract.recognizers.recognizer import Recognizer
 from polaract.runtime.registry import ModelRegistry
@@ -70,15 +69,13 @@ def plan_camera(
     registry: ModelRegistry,
     procedures: Mapping[str, Procedure],
 ) -> CameraPlan:
-    size = config.recording.size
-    tile = size if events.clips.full_size else Size(*(max(side // 2, 1) for side in size))
     whole = ZonePlan(
         None,
         None,
         config.model,
         None,
         {},
-        Boxes(size, tile) if events.clips.keep else None,
+        clip_boxes(config.recording.size, events.clips.full_size) if events.clips.keep else None,
         events.clips.before_s,
         config.procedure,
         tuple(config.masks),
