@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polaract
 from benchmarks.footage import SENSOR_CELLS, WORK
-from polaract.clips.coding import Encoder, clip_boxes
+from polaract.clips.coding import Encoder, clip_sizes
 from polaract.clips.recording import write_coded
 from polaract.config import RecordingConfig
 from polaract.evaluation.scoring import evaluate
@@ -21,8 +21,8 @@ from polaract.sources.simulated.tasks import FPS, recording
 def filmed(folder, seed, full_size):
     """Returns its manifest."""
     footage, encoder = recording(WORK, seed, 5, room=0, size=SENSOR_CELLS), Encoder()
-    boxes, name = clip_boxes(RecordingConfig().size, full_size), f"{seed}-{full_size}"
-    frames = ((frame.time_s, encoder.of_frame(frame, boxes)) for frame in footage.frames())
+    sizes, name = clip_sizes(RecordingConfig().size, full_size), f"{seed}-{full_size}"
+    frames = ((frame.time_s, encoder.of_frame(frame, sizes)) for frame in footage.frames())
     write_coded(folder / f"{name}.mkv", frames, FPS)
     rows = [f"{name}.mkv,{label},{start_s},{end_s}" for label, start_s, end_s in footage.actions()]
     (path := folder / f"{name}.csv").write_text("\n".join(["path,label,start,end", *rows]))

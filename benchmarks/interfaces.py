@@ -91,6 +91,7 @@ def decoding_alone(path):
             container.streams.video[0].thread_type = "AUTO"
             return sum(1 for _ in container.decode(video=0))
 
+    decode()  # So that it is read from memory.
     return timed(decode)
 
 

@@ -89,7 +89,7 @@ ROWS = {
     "Replayed mosaics, no clips": partial(row, replayed, demosaicing_cores, clips=False),
     **{
         f"Replayed mosaics, {count} of them": partial(row, replayed, demosaicing_cores, count)
-        for count in (1, 12, 16, 24)
+        for count in (1, 12, 14, 16, 24)
     },
     "Mosaics over GigE": partial(row, over_gige, demosaicing_cores),
     "1080p over RTSP": partial(row, over_rtsp, decoding_cores),

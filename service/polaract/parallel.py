@@ -27,6 +27,11 @@ def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
 
 
+def threads() -> ThreadPoolExecutor:
+    """For work on large arrays. There are at most four, since each holds several."""
+    return ThreadPoolExecutor(min(usable_cores(), 4))
+
+
 def for_each(clips: Iterable[C], work: Callable[[C], T], title: str) -> dict[C, T]:
     """Works on all cores. It goes on after a bad file, so that one error can name them all."""
     from polaract.progress import track

@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import av
 import cv2
 import numpy as np
@@ -5,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from polaract.capture.recorder import Recorder, RecordingSummary
+from polaract.clips.coding import Encoder
 from polaract.clips.preview import frames_near
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file, write_recording
+from polaract.errors import ClipError
 from polaract.polarization.layouts import tiled
 
 
@@ -58,6 +63,17 @@ def test_an_unfinished_one_holds_each_frame_that_was_given(tmp_path):
 
 
 def test_it_ends_where_the_size_changes(tmp_path):
-    frames = noise(3) + noise(6, (4, 10, 10))[3:]
-    write_recording(path := tmp_path / "a.mkv", frames, 10)
+    recorder, encoder = Recorder(path := tmp_path / "a.mkv", 10), Encoder()
+    for time_s, planes in noise(3) + noise(6, (4, 10, 10))[3:]:
+        recorder.add(time_s, encoder.of_planes(planes))
+    assert recorder.done.result(10) == RecordingSummary(3, 0.2, ANY, 16, 12)
     assert len(read(path)) == 3
+
+
+def test_damage_is_found_in_a_single_frame(tmp_path):
+    write_recording(path := tmp_path / "a.mkv", noise(1), 10)
+    with av.open(path) as container:
+        packet = bytes(next(container.demux()))
+    path.write_bytes(path.read_bytes().replace(packet, packet[:-9] + b"\0" + packet[-8:]))
+    with pytest.raises(ClipError, match="damaged at frame 0"):
+        read(path)

@@ -15,7 +15,7 @@ _SCENE = np.random.default_rng(0).uniform(60, 140, (6, 8)).repeat(6, 0).repeat(6
 class Counting:
     """A label's score is the share of the window's frames in which its lamp is lit."""
 
-    device, precision, needs_whole_window = "cpu", "float32", True
+    device, precision, needs_whole_window, in_python = "cpu", "float32", True, False
 
     def __init__(self, frames=11, stride=1, fps=FPS, **card):
         self.stride = stride

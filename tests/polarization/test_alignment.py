@@ -41,6 +41,15 @@ def test_edges_read_half_as_polarized_as_in_polanalyser(real_data, layout):
         assert ours <= false_dop(theirs) / 2
 
 
+def test_edges_are_no_more_polarized_in_an_events_clip_than_at_full_size(real_data):
+    for path in sorted((real_data / "polarization/mono").glob("*.png")):
+        picture = unpolarized(path).round().astype(np.uint8)
+        picture = picture[: len(picture) // 8 * 8, : picture.shape[1] // 8 * 8, None]
+        frame = Frame(0, 0, lambda picture=picture: picture, Layout.MOSAIC)
+        small = frame.within(Size(picture.shape[1] // 8, len(picture) // 8))
+        assert false_dop(small) <= false_dop(frame.planes().round())
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("turned", [False, True])
 def test_polarized_stripes_keep_their_depth(layout, turned):
@@ -84,9 +93,9 @@ def moved_and_averaged(bare, width, height):
         yield cv2.resize(moved, (width, height), interpolation=cv2.INTER_AREA)
 
 
-@given(st.integers(2, 4), st.integers(3, 30), st.integers(3, 30), st.sampled_from([0, 250]))
-def test_whole_squares_of_bytes_are_averaged_to_the_nearest_count(band, width, height, least):
-    shape = 4, band * height, band * width
+@given(st.integers(3, 30), st.integers(3, 30), st.sampled_from([0, 250]))
+def test_whole_squares_of_bytes_are_averaged_to_the_nearest_count(width, height, least):
+    shape = 4, 4 * height, 4 * width
     bare = np.random.default_rng(width).integers(least, 256, size=shape).astype("u1")
     found = Frame(0, 0, lambda: mosaic(bare)[..., None], Layout.MOSAIC).within(Size(width, height))
     expected = np.array(list(moved_and_averaged(bare, width, height)))

@@ -56,7 +56,7 @@ class ChangedCamera(CameraReport):
     revision: str = Field(description="Of its zones")
 
 
-class Reading(BaseModel):
+class RegionReading(BaseModel):
     aop: float = Field(description="In degrees, of the region's mean light")
     dop: float
     angles: list[float] = Field(description="The means at 0, 45, 90 and 135 degrees")
@@ -66,7 +66,7 @@ class Reading(BaseModel):
     cell: Cell | None = Field(description="The source's, as it is set")
 
     @classmethod
-    def of(cls, region: Exposure, cell: Cell | None) -> "Reading":
+    def of(cls, region: Exposure, cell: Cell | None) -> "RegionReading":
         vector = stokes(angles := region.planes.mean((1, 2), np.float64))
         return cls(
             aop=float(aop_degrees(vector)),
@@ -163,7 +163,7 @@ def camera_routes(service: Service) -> APIRouter:
     @router.get("/{id}/polarization")
     async def measure(
         id: str, box: Annotated[str, Query(description="X,Y,W,H, in fractions")] = "0,0,1,1"
-    ) -> Reading:
+    ) -> RegionReading:
         """Measure a region of the newest frame."""
         camera, region = named(service.cameras, id, "camera"), Box.parse(box)
         shot = await take_snapshot(camera, TakeSnapshot(PREVIEW_SIZE, of="exposure"))
@@ -173,7 +173,7 @@ def camera_routes(service: Service) -> APIRouter:
         cell = getattr(camera.config.source, "cell", None) or camera.plan.settings.cell
         has_cell = shot.layout.is_mosaic or shot.layout is Layout.QUAD
         return await asyncio.to_thread(
-            Reading.of, shot.exposure.within(region), cell if has_cell else None
+            RegionReading.of, shot.exposure.within(region), cell if has_cell else None
         )
 
     return router

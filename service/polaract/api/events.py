@@ -37,7 +37,7 @@ Id = Annotated[int, PathParameter(ge=1, lt=2**63)]
 _TEXT_COLUMNS = ("id", "camera", "zone", "model", "label", "corrected")
 
 
-class Correction(BaseModel):
+class EventCorrection(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     label: Label
@@ -178,7 +178,7 @@ def event_routes(service: Service, metrics: Metrics) -> APIRouter:
             return Response(webm(frames, view), media_type="video/webm")
 
     @router.put("/{id}/label")
-    def correct(id: Id, correction: Correction) -> PastEvent:
+    def correct(id: Id, correction: EventCorrection) -> PastEvent:
         """Confirm or correct it. Its clip becomes a recording, marked with the event's span."""
         with recordings.changing:
             event = get_event(id)

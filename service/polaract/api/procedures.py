@@ -21,7 +21,7 @@ class Procedures(BaseModel):
     revisions: dict[str, str]
 
 
-class Stations(BaseModel):
+class StationReports(BaseModel):
     stations: list[StationReport]
 
 
@@ -61,8 +61,8 @@ def procedure_routes(service: Service) -> APIRouter:
         return camera.report()
 
     @router.get("/stations")
-    async def list_stations() -> Stations:
+    async def list_stations() -> StationReports:
         """Each camera or zone that has a procedure, with its running and its last cycle."""
-        return Stations(stations=service.stations())
+        return StationReports(stations=service.stations())
 
     return router

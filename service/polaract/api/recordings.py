@@ -51,7 +51,7 @@ class NewMark(Mark):
     label: Label
 
 
-class Change(BaseModel):
+class RecordingChange(BaseModel):
     """What is left out stays as it is."""
 
     model_config = ConfigDict(extra="forbid")
@@ -75,7 +75,7 @@ class Recordings(BaseModel):
     recordings: list[RecordingReport]
 
 
-class Trash(BaseModel):
+class TrashListing(BaseModel):
     recordings: list[DeletedRecording]
 
 
@@ -114,17 +114,17 @@ def recording_routes(service: Service, spool: Spool) -> APIRouter:
         return await asyncio.to_thread(opened, stored)
 
     @router.get("/deleted")
-    def list_deleted() -> Trash:
+    def list_deleted() -> TrashListing:
         """What can still be restored, the newest first."""
         found = (DeletedRecording(**dict(report_of(x)), deleted=at) for at, x in store.deleted())
-        return Trash(recordings=list(found))
+        return TrashListing(recordings=list(found))
 
     @router.get("/{id}")
     def get_recording(id: str) -> OpenedRecording:
         return opened(found(id))
 
     @router.patch("/{id}")
-    def change(id: str, change: Change) -> OpenedRecording:
+    def change(id: str, change: RecordingChange) -> OpenedRecording:
         """Mark, trim or relabel it, or say how to read it. One mark in a clip trims that."""
         if change.options.calibration:
             change.options = with_served_calibration(change.options, service.config)
@@ -193,7 +193,7 @@ def download(name: str, lines: Iterator[str]) -> Response:
     return StreamingResponse(lines, media_type="text/csv", headers=headers)
 
 
-def _changed(old: StoredRecording, change: Change) -> tuple[str | None, Notes]:
+def _changed(old: StoredRecording, change: RecordingChange) -> tuple[str | None, Notes]:
     if old.problem:
         raise SettingError(old.problem)
     if change.revision not in (None, old.revision):

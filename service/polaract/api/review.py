@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from polaract.answers import Mark, RecordingReport, ReviewClip, Suggestion
-from polaract.api.events import Correction
+from polaract.api.events import EventCorrection
 from polaract.api.playback import FindClip, add_playback_routes
 from polaract.api.problems import named
 from polaract.api.recordings import OpenedRecording, found_in, layout_of, opened, report_of
@@ -57,7 +57,7 @@ def review_routes(service: Service, teacher: Teacher) -> APIRouter:
         return OpenedClip(**dict(waiting(id)), layout=layout_of(Clip(service.review.path(id))))
 
     @clips.put("/{id}/label")
-    def settle(id: str, answer: Correction) -> RecordingReport:
+    def settle(id: str, answer: EventCorrection) -> RecordingReport:
         """Say what it shows. It becomes a recording, in which the doubtful part is marked so."""
         with store.changing:
             clip = waiting(id)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from polaract.capture.recorder import RecordingSummary
-from polaract.clips.coding import Boxes, CodedFrame
+from polaract.clips.coding import CodedFrame, MaxSizes
 from polaract.errors import PolaractError
 from polaract.pipeline.picture_check import Doubt, Finding
 from polaract.pipeline.zones import Gap, Region
@@ -24,7 +24,7 @@ class Output:
     region: Region
     reduction: Reduction
     slots: int
-    clip_boxes: Boxes | None = None  # If events keep clips.
+    clip_sizes: MaxSizes | None = None  # If events keep clips.
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,9 @@ class Recorder:
         self._queue.put(None)
 
     def _write(self) -> None:
-        from polaract.clips.recording import write_coded
-
         try:
+            from polaract.clips.recording import write_coded
+
             write_coded(self._path, self._waiting(), self._fps, self._event_s)
             summary = RecordingSummary(self._frames, self._seconds, self._dropped, *self._size)
             self.done.set_result(summary)
@@ -67,11 +67,14 @@ class Recorder:
             self.done.set_exception(StorageError(f"the recording can't be written: {cause}"))
 
     def _waiting(self) -> Iterator[tuple[float, CodedFrame]]:
-        start_s = None
+        first = None
         while item := self._queue.get():
-            start_s = item[0] if start_s is None else start_s
+            start_s, like = first = first or item
+            if item[1].form != like.form:
+                log.warning("%s ends early, since the frames' size or depth changed", self._path)
+                return
             self._seconds = round(item[0] - start_s, 3)
-            self._frames, self._size = self._frames + 1, item[1].form.size
+            self._frames, self._size = self._frames + 1, like.form.size
             yield item
             if self._frames % _CHECK_DISK_EVERY == 0 and self._disk_is_full():
                 log.warning("%s ends early, since the disk is nearly full", self._path)

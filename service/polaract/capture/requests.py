@@ -15,8 +15,8 @@ from polaract.capture.protocol import (
     StopRecording,
     TakeSnapshot,
 )
-from polaract.capture.recorder import Recorder
-from polaract.clips.coding import Boxes, Encoder
+from polaract.capture.recorder import Recorder, RecordingSummary
+from polaract.clips.coding import Encoder, MaxSizes
 from polaract.clips.frame import Frame, cropped
 from polaract.clips.sampling import GAP_PERIODS, Sampler
 from polaract.errors import CameraError, PolaractError
@@ -32,7 +32,7 @@ class ActiveRecording:
         self.request = request
         self.recorder = Recorder(request.path, request.fps)
         self.sampler = Sampler[Frame](request.fps)
-        self._encoder, self._boxes = Encoder(), Boxes(request.size, request.size)
+        self._encoder, self._sizes = Encoder(), MaxSizes(request.size, request.size)
         self._gap_s = max(GAP_PERIODS / request.fps, 1)
         self._first_s, self._last_s = math.inf, -math.inf
         self._heard_s = time.monotonic()
@@ -55,7 +55,7 @@ class ActiveRecording:
         for picked in self.sampler.update(frame):
             if picked.time_s > self._last_s:
                 self._first_s, self._last_s = min(self._first_s, picked.time_s), picked.time_s
-                picture = self._encoder.of_frame(cropped(picked, self.request.zone), self._boxes)
+                picture = self._encoder.of_frame(cropped(picked, self.request.zone), self._sizes)
                 self.recorder.add(picked.time_s, picture)
         # To the nearest frame, or the timestamps' jitter would decide whether it gets one more.
         if self.seconds >= self.request.seconds - 0.5 / self.request.fps:
@@ -63,13 +63,25 @@ class ActiveRecording:
             self.recorder.finish()
 
     def end(self) -> None:
-        """Less than half of a fixed length isn't kept, since it would be a wrong example."""
-        seconds, wanted_s = self.seconds, self.request.seconds
-        enough = seconds > 0 if math.isinf(wanted_s) else seconds >= wanted_s / 2
         if not self._ended:
-            scrap = CameraError(f"frames stopped after {seconds:.1f} s, so nothing was kept")
-            self.recorder.finish(None if enough else scrap)
+            self.recorder.finish(self._fault_of(self.seconds, "frames stopped"))
         self._ended = True
+
+    def outcome(self) -> RecordingSummary | PolaractError:
+        """Once the recorder is done, which may be early, as on a full disk."""
+        if isinstance(error := self.recorder.done.exception(), PolaractError):
+            return error
+        summary = self.recorder.done.result()
+        cut_short = summary.seconds < round(self.seconds, 3)
+        return (cut_short and self._fault_of(summary.seconds, "it had to end")) or summary
+
+    def _fault_of(self, seconds: float, cause: str) -> CameraError | None:
+        """Less than half of a fixed length isn't kept, since it would be a wrong example."""
+        wanted_s = self.request.seconds
+        enough = seconds > 0 if math.isinf(wanted_s) else seconds >= wanted_s / 2
+        return (
+            None if enough else CameraError(f"{cause} after {seconds:.1f} s, so nothing was kept")
+        )
 
 
 def _snapshot(frame: Frame, request: TakeSnapshot) -> Snapshot:
@@ -122,9 +134,7 @@ class WorkerRequests:
             yield Response(asked, next(times_s, CameraError("the take has ended")))
         for each in [each for each in self._recordings if each.recorder.done.done()]:
             self._recordings.remove(each)
-            error = each.recorder.done.exception()
-            result = error if isinstance(error, PolaractError) else each.recorder.done.result()
-            yield Response(each.request, result)
+            yield Response(each.request, each.outcome())
 
     def close(self) -> None:
         """Ends the recordings, and waits until they are written."""

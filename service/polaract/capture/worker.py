@@ -90,7 +90,7 @@ class RingWriter:
         if ring.paused:
             return PickedFrame(None, *place)
         number = ring.write(frame.reduced(output.reduction))
-        picture = output.clip_boxes and self._encoders[key].of_frame(frame, output.clip_boxes)
+        picture = output.clip_sizes and self._encoders[key].of_frame(frame, output.clip_sizes)
         return PickedFrame(number, *place, picture, doubt)
 
 

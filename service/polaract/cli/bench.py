@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel
 
-from polaract.clips.coding import Encoder, clip_boxes
+from polaract.clips.coding import Encoder, clip_sizes
 from polaract.clips.frame import Frame
 from polaract.clips.reader import Clip
 from polaract.clips.sampling import sample
@@ -49,7 +49,7 @@ class Costs(BaseModel):
     cameras: int
     clip_ms: float
     cameras_with_clips: int
-    stations: int | None = None  # That of a taught model, if `stations_held` was asked too.
+    stations: int | None = None  # Cameras with event clips and a taught model. Only for the demo.
 
 
 def stations_held() -> int:
@@ -88,7 +88,7 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
 
     mosaic = np.random.default_rng(0).integers(97, 103, (SENSOR.height, SENSOR.width, 1), np.uint8)
     sensed, encoder = Frame(0, 0, lambda: mosaic, Layout.MOSAIC), Encoder()
-    boxes = clip_boxes(RecordingConfig().size, full_size=False)
+    sizes = clip_sizes(RecordingConfig().size, full_size=False)
 
     # They take turns, so that whatever else the machine does falls on both.
     streamed_s, window_s, capture_s, clip_s = [], [], [], []
@@ -97,13 +97,11 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
             streamed_s.append(_timed(lambda: predict(stream, islice(feed, stride))))
         window_s.append(_timed(afresh))
         capture_s.append(_timed(lambda: card.reduction(mosaic.copy(), Layout.MOSAIC)))
-        clip_s.append(_timed(lambda: encoder.of_frame(sensed, boxes)))
+        clip_s.append(_timed(lambda: encoder.of_frame(sensed, sizes)))
     streamed_ms, window_ms, capture_ms, clip_ms = (
         1000 * median(x) for x in (streamed_s, window_s, capture_s, clip_s)
     )
-    held = partial(
-        cameras_held, streamed_ms / stride, fps=card.fps, in_python=card.kind == "taught"
-    )
+    held = partial(cameras_held, streamed_ms / stride, fps=card.fps, in_python=recognizer.in_python)
     return Costs(
         device=recognizer.device,
         precision=recognizer.precision,
@@ -120,8 +118,9 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
 
 
 def cameras_held(model_ms: float, capture_ms: float, fps: float, in_python: bool = False) -> int:
-    """From a frame's costs. The service's Python, and a model `in_python`, share one core."""
-    if model_ms * fps > 1000:
+    """How many fit: by the cores' time, by the one core that the service's Python gets, and
+    by memory."""
+    if max(model_ms, capture_ms) * fps > 1000:
         return 0
     budget_ms = _USED_SHARE * 1000 / fps
     by_time = usable_cores() * budget_ms / (model_ms + capture_ms + _SERVING_MS)

@@ -19,7 +19,7 @@ from polaract.polarization.stokes import aop_degrees, dop, stokes
 from polaract.polarization.views import Box, overview
 
 
-class Findings(BaseModel):
+class Inspection(BaseModel):
     frames: int
     width: int
     height: int
@@ -64,7 +64,7 @@ class PixelRegion:
         return x // step, y // step, -(-right // step), -(-bottom // step)
 
 
-def measure(clip: Clip, region: PixelRegion | None) -> tuple[Findings, Planes, Box | None]:
+def measure(clip: Clip, region: PixelRegion | None) -> tuple[Inspection, Planes, Box | None]:
     clip = replace(clip, fps=1000)
     with closing(clip.frames(polarized=True)) as frames:
         first = next(frames)
@@ -73,7 +73,7 @@ def measure(clip: Clip, region: PixelRegion | None) -> tuple[Findings, Planes, B
     vector = stokes(planes[part].mean(axis=(1, 2), dtype=np.float64))
     if (full := first.saturated()) is not None:
         full = bare_planes(full, first.layout, first.cell)[part] > 0
-    findings = Findings(
+    findings = Inspection(
         frames=len(clip.times_s()),
         width=planes.shape[2],
         height=planes.shape[1],

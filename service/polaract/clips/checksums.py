@@ -35,12 +35,14 @@ def _ffv1_matches(content: memoryview) -> bool:
 _MATCHES = {"ffv1": _ffv1_matches, "ffvhuff": _ffvhuff_matches}
 
 
-def checked(packets: "Iterable[Packet[Any]]", codec: str) -> "Iterator[Packet[Any]]":
+def checked(
+    packets: "Iterable[Packet[Any]]", codec: str, required: bool
+) -> "Iterator[Packet[Any]]":
     """Yields the packets, and raises once some have matched their checksum and some have not.
 
-    In a video without checksums no frame matches, which is no fault.
+    In a video without checksums no frame matches, which is no fault unless they are `required`.
     """
-    first_frame: dict[bool, int] = {}  # By whether it matched.
+    first_frame = {True: -1} if required else {}  # By whether it matched.
     for number, packet in enumerate(packets):
         if packet.size and codec in _MATCHES:
             first_frame.setdefault(_MATCHES[codec](memoryview(packet)), number)

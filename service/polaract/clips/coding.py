@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 
 from polaract.clips.checksums import with_checksum
 from polaract.clips.frame import Frame
-from polaract.clips.matroska import Track
+from polaract.clips.matroska import VideoTrack
 from polaract.polarization.layouts import Layout, Planes, tiled
 from polaract.polarization.reduce import Size
 
 _THUMBNAIL = Size(32, 24)
 
 
-class Form(NamedTuple):
+class FrameFormat(NamedTuple):
     """What all the frames of one recording share."""
 
-    track: Track
+    track: VideoTrack
     tiled: bool  # Whether its picture is four planes, and not one.
     calibrated: bool
 
@@ -34,31 +34,31 @@ class Form(NamedTuple):
 
 class CodedFrame(NamedTuple):
     content: bytes
-    form: Form
+    form: FrameFormat
     thumbnail: NDArray[Any]  # Of one plane, so that clips can be compared without decoding them.
 
 
-class Boxes(NamedTuple):
+class MaxSizes(NamedTuple):
     """What each plane must fit in: that of plain video, and each of polarization's four."""
 
     plain: Size
     polarized: Size
 
 
-def clip_boxes(recording: Size, full_size: bool) -> Boxes:
-    """Of events' clips. Unless `full_size`, four planes share the room of one."""
+def clip_sizes(recording: Size, full_size: bool) -> MaxSizes:
+    """Of an event's clip. Unless `full_size`, polarization's planes are half as wide and high."""
     halved = Size(*(max(side // 2, 1) for side in recording))
-    return Boxes(recording, recording if full_size else halved)
+    return MaxSizes(recording, recording if full_size else halved)
 
 
 class Encoder:
     def __init__(self) -> None:
         self._opened_for: tuple[int, int, str] | None = None
 
-    def of_frame(self, frame: Frame, boxes: Boxes) -> CodedFrame:
+    def of_frame(self, frame: Frame, sizes: MaxSizes) -> CodedFrame:
         if frame.layout is Layout.INTENSITY:
-            return self.of_planes(frame.within(boxes.plain)[:1], frame.calibrated)
-        return self.of_planes(frame.within(boxes.polarized), frame.calibrated)
+            return self.of_planes(frame.within(sizes.plain)[:1], frame.calibrated)
+        return self.of_planes(frame.within(sizes.polarized), frame.calibrated)
 
     def of_planes(self, planes: Planes, calibrated: bool = False) -> CodedFrame:
         """Takes four planes or one, of uint8 or uint16."""
@@ -73,8 +73,8 @@ class Encoder:
             codec.options = {"pred": "median", "context": str(int(pixels == "gray"))}
             codec.thread_count = 1
         [packet] = self._codec.encode(av.VideoFrame.from_numpy_buffer(picture, pixels))
-        track = Track(b"FFVH", self._codec.extradata or b"", width, height)
+        track = VideoTrack(b"FFVH", self._codec.extradata or b"", width, height)
         step = max(planes.shape[2] // (3 * _THUMBNAIL.width), 1)
         thumbnail = cv2.resize(planes[0, ::step, ::step], _THUMBNAIL, interpolation=cv2.INTER_AREA)
-        form = Form(track, len(planes) == 4, calibrated)
+        form = FrameFormat(track, len(planes) == 4, calibrated)
         return CodedFrame(with_checksum(packet), form, thumbnail)

@@ -6,6 +6,7 @@ Each frame is a cluster of its own, so a file that was never finished plays up t
 import os
 import struct
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from enum import IntEnum
 from io import FileIO
 from pathlib import Path
@@ -48,7 +49,7 @@ class Id(IntEnum):
         return self.to_bytes(4).lstrip(b"\0") + (1 << 56 | size).to_bytes(8)
 
 
-class Track(NamedTuple):
+class VideoTrack(NamedTuple):
     fourcc: bytes
     extradata: bytes
     width: int
@@ -57,12 +58,15 @@ class Track(NamedTuple):
 
 def write_matroska(
     path: Path,
-    track: Track,
+    track: VideoTrack,
     fps: float,
     tags: Mapping[str, str],
     frames: Iterable[tuple[int, bytes]],
 ) -> None:
-    """Takes (milliseconds, keyframe). After an error the file ends with its last whole frame."""
+    """`frames` are (time in ms, coded picture), each a keyframe.
+
+    After an error the file ends with its last whole frame.
+    """
     header = Id.EBML(Id.DOC_TYPE("matroska"), Id.DOC_VERSION(2), Id.READ_VERSION(2))
     origin, cues, time_ms = len(header + Id.SEGMENT()), dict[int, bytes](), 0
     named = (Id.SIMPLE_TAG(Id.NAME(name), Id.TEXT(text)) for name, text in tags.items())
@@ -74,10 +78,11 @@ def write_matroska(
             cues.setdefault(time_ms // _CUE_EVERY_MS, Id.CUE(Id.CUE_TIME(time_ms), place))
             block = Id.BLOCK(_KEYFRAME_OF_TRACK_1, content)
             _append(file, Id.CLUSTER(Id.TIMESTAMP(time_ms), block))
-        cues_at = file.tell() - origin
-        _append(file, Id.CUES(*cues.values()))
-        summary = _summary(file.tell() - origin, cues_at, time_ms + 1000 / fps)
-        os.pwrite(file.fileno(), summary, len(header))
+        with suppress(OSError):  # It plays without an index too.
+            cues_at = file.tell() - origin
+            _append(file, Id.CUES(*cues.values()))
+            summary = _summary(file.tell() - origin, cues_at, time_ms + 1000 / fps)
+            os.pwrite(file.fileno(), summary, len(header))
 
 
 def _append(file: FileIO, content: bytes) -> None:
@@ -100,7 +105,7 @@ def _summary(size: int, cues_at: int | None, duration_ms: float) -> bytes:
     return Id.SEGMENT.opening(size) + index + info
 
 
-def _tracks(track: Track, fps: float) -> bytes:
+def _tracks(track: VideoTrack, fps: float) -> bytes:
     """Matroska names such a codec as Video for Windows does, by a BITMAPINFOHEADER."""
     fourcc, extradata, width, height = track
     bitmap = struct.pack("<IiiHH4s20x", 40 + len(extradata), width, height, 1, 24, fourcc)

@@ -115,10 +115,6 @@ def parts_by_angle(names: Iterable[str]) -> dict[str, Part]:
     return incomplete
 
 
-def angles_of(names: list[str]) -> dict[str, int] | None:
-    return {name: part.angle for name, part in parts_by_angle(names).items()} or None
-
-
 def other_angles(names: Iterable[str]) -> list[float]:
     """Angles such as 0, 60 and 120: a number that crosses a half turn in even steps."""
     numbers = [re.findall(r"\d+(?:\.\d+)?", stem(name)) for name in names]

@@ -1,7 +1,7 @@
 """Our own clips: lossless video in Matroska, four tiles a frame, tagged with the angles' order."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path
 
 from polaract.clips.coding import CodedFrame, Encoder
@@ -41,14 +41,16 @@ def write_coded(
     event_s: float | None = None,
     layout: Layout = Layout.INTENSITY,
 ) -> None:
-    """Writes (time in seconds, frame), as long as the frames keep the first one's form.
+    """Writes (time in seconds, frame), which must all have one format.
 
     `path` appears only when it is whole. After an error, `partial_file` holds the frames before
     it, as after a kill. For an event's clip, `event_s` is when the action starts. `layout` is that
     of a single plane.
     """
     frames = iter(frames)
-    start_s, (_, form, _) = first = next(frames)
+    if (first := next(frames, None)) is None:
+        raise ClipError("the recording has no frames")
+    start_s, form = first[0], first[1].form
     tags = {
         "POLARACT_FORMAT": str(FORMAT_VERSION),
         "POLARACT_LAYOUT": str(Layout.QUAD if form.tiled else layout),
@@ -57,8 +59,9 @@ def write_coded(
     }
     if event_s is not None:
         tags[_EVENT_TAG] = f"{event_s - start_s:.3f}"
-    alike = takewhile(lambda timed: timed[1].form == form, chain([first], frames))
-    timed = ((round(1000 * (time_s - start_s)), frame.content) for time_s, frame in alike)
+    timed = (
+        (round(1000 * (at_s - start_s)), frame.content) for at_s, frame in chain([first], frames)
+    )
     write_matroska(draft := partial_file(path), form.track, fps, tags, timed)
     sync(draft)
     draft.replace(path)

@@ -29,8 +29,7 @@ _UNTIMED = ("mjpeg", "mpjpeg", "ingenient")  # FFmpeg would make up 25 fps.
 _NO_RATE = 7919  # Given as a bare stream's default, so that it shows when the header has none.
 _MOST_REORDERED = 16  # By so many places B-frames may leave the order in which they are shown.
 _TO_A_LATE_KEYFRAME = {"analyzeduration": "60000000", "probesize": "50000000"}
-# These have checksums. Other codecs hide some damage when they are decoded in threads.
-_THREADS = {"ffv1": ("SLICE", 4), "ffvhuff": ("FRAME", 4)}
+_THREADS = 4
 _MOST_FRAMES_AHEAD, _MOST_BYTES_AHEAD = 12, 20_000_000
 _SMALL_FRAME_BYTES = 50_000  # Such a frame is decoded faster than it is handed between threads.
 
@@ -75,12 +74,15 @@ def _read_video(file: IO[bytes], demuxer: str, hints: Hints) -> Generator[Stored
         stream = video_stream(container, hints.limits)
         layout, cell = read_tags(container.metadata)
         calibrated = container.metadata.get(CALIBRATED_TAG) == "1"
-        if hints.read_ahead and (threads := _THREADS.get(stream.codec_context.name)):
-            stream.codec_context.thread_type, stream.codec_context.thread_count = threads
+        codec = stream.codec_context
+        ours = codec.name == "ffvhuff" and layout is not None
+        if hints.read_ahead and (ours or codec.name == "ffv1"):
+            # Without checksums, some damage is hidden when threads decode it.
+            codec.thread_type, codec.thread_count = "FRAME" if ours else "SLICE", _THREADS
         if _shows_loss_in_frames(stream):
             stream.codec_context.options |= {"export_side_data": "venc_params"}
         packets = _packets(container, stream, demuxer, hints.limits)
-        packets = checksums.checked(packets, stream.codec_context.name)
+        packets = checksums.checked(packets, codec.name, required=ours)
         head = list(islice(packets, 2))  # It takes the second to show that the first is damaged.
         frames = _decoded(chain(head, packets), stream)
         if (first := next(frames, None)) is None:

@@ -136,7 +136,7 @@ class RemoteRecognizer:
         self, local: Recognizer, bundle: Path, cluster: ClusterConfig, config: Config
     ) -> None:
         self.card, self.stride = local.card, local.stride
-        self.needs_whole_window = local.needs_whole_window
+        self.needs_whole_window, self.in_python = local.needs_whole_window, False
         self.device: Device = "cuda" if cluster.gpus else "cpu"
         self.asked_precision = config.precision
         self.precision = local.precision  # Until a node says.

@@ -1,6 +1,5 @@
 """The codebook, which turns a frame's descriptors into one vector (VLAD). It needs no labels."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polaract.features.descriptors import HISTOGRAMS, KINDS, LENGTH, PLACES, mirrored
-from polaract.parallel import usable_cores
+from polaract.parallel import threads
 from polaract.session import write_graph
 
 CENTRES, DIMENSIONS = 64, 32
@@ -33,7 +32,7 @@ class Codebook(NamedTuple):
     def fit(cls, descriptors: NDArray[Any], weights: NDArray[Any], mirror: bool) -> "Codebook":
         """Whitening PCA and soft k-means for each kind, in which each frame counts alike."""
         fit = partial(_of_kind, descriptors, weights / (weights.sum(2)[..., None] + 1e-9), mirror)
-        with ThreadPoolExecutor(usable_cores()) as pool:
+        with threads() as pool:
             parts = list(pool.map(fit, range(weights.shape[1])))
         return cls(*(np.array(values, np.float32) for values in zip(*parts, strict=True)))
 

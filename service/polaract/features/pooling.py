@@ -69,7 +69,7 @@ class ClipSum:
 
 
 class MotionSum:
-    """The same, of vectors that have no lag."""
+    """`ClipSum` for vectors that have no lag."""
 
     def __init__(self) -> None:
         self._sums: Any = np.zeros((2, 1))
@@ -85,7 +85,7 @@ class MotionSum:
         return np.asarray(self.mixing() @ self._sums, np.float32)
 
     def mixing(self) -> NDArray[Any]:
-        """(2, 2): a frame's part in `vectors`, from 1 and from how much had moved before it."""
+        """(2, 2): from the plain sum and that weighted by the motion so far, to mean and order."""
         frames = max(self._motion**2 / self._squares, 1)
         return np.array([[1 / frames, 0], [-1 / frames, 2 / self._motion / frames]])
 

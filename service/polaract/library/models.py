@@ -42,6 +42,7 @@ class Model:
         self.name, self.card, self.labels = self.path.name, model.card, model.card.labels
         self.device, self.precision = model.device, model.precision
         self.stride, self.needs_whole_window = model.stride, model.needs_whole_window
+        self.in_python = model.in_python
 
     def __repr__(self) -> str:
         card = self.card

@@ -134,12 +134,13 @@ def classify(
         answers.append(answer.model_copy(update={"zone": zone_name}))
         warnings |= dict.fromkeys(_doubts(zone, answer))
     best = max(answers, key=lambda answer: (answer.label not in RESERVED_LABELS, answer.score))
-    warnings |= dict.fromkeys([*_cut_off(events), *_too_slow(intervals_s, model.card)])
+    [(usual_s, _)] = intervals_s.most_common(1)
+    warnings |= dict.fromkeys([*_cut_off(events), *_too_slow(usual_s, model.card)])
     warnings |= dict.fromkeys(x.value for x in pipeline.findings_s if isinstance(x, Doubt))
     return Classification(
         **{field: getattr(best, field) for field in Scored.model_fields},
         model=name,
-        seconds=round(last_s + intervals_s.most_common(1)[0][0], 3),
+        seconds=round(last_s + usual_s, 3),
         events=events,
         cycles=None if procedure is None else sorted(cycles, key=lambda cycle: cycle.start_s),
         warnings=list(warnings),
@@ -236,8 +237,8 @@ def _doubts(zone: ZonePipeline, answer: Scored) -> Iterator[str]:
         )
 
 
-def _too_slow(intervals_s: Counter[float], card: Card) -> Iterator[str]:
-    if (usual_s := max(intervals_s, key=intervals_s.__getitem__, default=0)) * card.fps > 1.4:
+def _too_slow(usual_s: float, card: Card) -> Iterator[str]:
+    if usual_s * card.fps > 1.4:
         yield (
             f"the clip has {1 / usual_s:.2g} fps and the model needs {card.fps:g}, "
             "so actions may be missed"

@@ -214,7 +214,7 @@ class CycleChecker:
                 elif not (running and done is draft.done[-1]):
                     faults.append(CycleFault(step=label, kind="too_short"))
         for a, b in pairwise(each.step for each in draft.done if each.in_order):
-            if a.label == b.label and self._seen.is_scrap(a) and self._seen.is_scrap(b):
+            if a.label == b.label and self._seen.is_fragment(a) and self._seen.is_fragment(b):
                 doubts.append(f"{a.label} may have been interrupted, and not done again")
         for number in missing:
             if number in draft.excuses:

@@ -10,7 +10,7 @@ from polaract.schemas import UNKNOWN, CycleStep
 GLIMPSE = 0.25  # A score.
 # How long a glimpse, or any unexplained motion, must last: as shares of the step's usual time.
 GLIMPSED, MOVED = 0.2, 0.7
-_SURE, _SCRAP = 0.7, 0.5  # A score, and a share of the usual time.
+_SURE, _FRAGMENT = 0.7, 0.5  # A score, and a share of the usual time.
 _ROUNDING_S = 0.002
 _MOST_SPANS, _LENGTHS_KEPT = 500, 15
 
@@ -74,10 +74,10 @@ class Sightings:
 
     def is_clear(self, step: CycleStep) -> bool:
         """Whether it surely was done. A scrap of a step is often the start of another."""
-        return step.score >= _SURE and not self.is_scrap(step)
+        return step.score >= _SURE and not self.is_fragment(step)
 
-    def is_scrap(self, step: CycleStep) -> bool:
-        return step.seconds < _SCRAP * self._usual_s(step.label)
+    def is_fragment(self, step: CycleStep) -> bool:
+        return step.seconds < _FRAGMENT * self._usual_s(step.label)
 
     def _usual_s(self, label: str) -> float:
         """Of a step that hasn't been seen yet, that of the others."""

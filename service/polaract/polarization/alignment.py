@@ -60,24 +60,24 @@ def aligned_planes(mosaic: Pixels, layout: Layout, cell: Cell, size: tuple[int, 
     return bare_planes(small[..., None], Layout.MOSAIC, cell)
 
 
-def binned_planes(mosaic: Array, cell: Cell, band: int) -> Planes:
-    """`aligned_planes` in 8 bits, of squares of `band` cells. Integers are four times as fast.
+def quartered(mosaic: Array, cell: Cell) -> Planes:
+    """Aligned means of 4x4 cells, from 8 bits to 8 bits: an event's clip of the usual sensor.
 
-    It is what recordings keep of the usual sensor. A band above 4 would overflow.
+    Integers are twice as fast as `aligned_planes`. They move columns as that moves long bands of
+    rows, by two taps and not three, which leaves sharp edges slightly more polarized.
     """
-    planes = np.empty((4, len(mosaic) // (2 * band), mosaic.shape[1] // (2 * band)), np.uint8)
+    planes = np.empty((4, len(mosaic) // 8, mosaic.shape[1] // 8), np.uint8)
     for row in (0, 1):
-        columns = cv2.transpose(_whole_sums(mosaic[row::2], band, row))
+        columns = cv2.transpose(_sums_of_four(mosaic[row::2], row))
         for column in (0, 1):
-            sums = _whole_sums(columns[column::2], band, column)
-            means = cv2.convertScaleAbs(sums, alpha=(4 * band) ** -2)
+            means = cv2.convertScaleAbs(_sums_of_four(columns[column::2], column), alpha=1 / 256)
             cv2.transpose(means, planes[ANGLES.index(cell[2 * row + column])])
     return planes
 
 
-def _whole_sums(rows: Array, band: int, side: int) -> Array:
+def _sums_of_four(rows: Array, side: int) -> Array:
     """Four times `_band_sums`, as uint16, of the rows on one side of their cells."""
-    cut, sums, *others = (rows[n::band].astype(np.uint16) for n in range(band)[:: 1 - 2 * side])
+    cut, sums, *others = (rows[n::4].astype(np.uint16) for n in range(4)[:: 1 - 2 * side])
     for other in (cut, *others):
         sums += other
     sums *= 4
@@ -126,7 +126,7 @@ def _band_sums(mosaic: Array, count: int) -> Array:
 
 @lru_cache(64)
 def _borders(cells: int, count: int) -> tuple[list[int], list[tuple[Array, Array]]]:
-    """Each one's row of cells, and the mosaic's rows with the parts that go to the band before."""
+    """The row of cells at each band's border, and the rows that cross it, with their weights."""
     starts, within = np.divmod(np.arange(count + 1)[:, None] * cells / count, 1)
     crossing = [
         ((0, -1), np.hstack([0.25 + 0.75 * within, 0.25 * within - 0.25])),

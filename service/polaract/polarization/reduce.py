@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from polaract.polarization.alignment import aligned_planes, binned_planes, split
+from polaract.polarization.alignment import aligned_planes, quartered, split
 from polaract.polarization.correction import Correction
 from polaract.polarization.layouts import SONY_CELL, Cell, Layout, Pixels, Planes, bare_planes
 
@@ -114,13 +114,9 @@ def fitted(pixels: Pixels, layout: Layout, cell: Cell, box: Size) -> Planes:
     """The planes' means, no larger than the box and in true proportions. Plain video gives one."""
     if layout.is_mosaic:
         size = _fitting(Size(pixels.shape[1] // 2, len(pixels) // 2), box)
-        band, bytes_of_mono = (
-            len(pixels) // (2 * size.height),
-            layout is Layout.MOSAIC and pixels.dtype == np.uint8,
-        )
-        whole = pixels.shape == (2 * band * size.height, 2 * band * size.width, 1)
-        if bytes_of_mono and whole and 2 <= band <= 4:
-            return binned_planes(pixels[..., 0], cell, band)
+        is_8_bit_mono = layout is Layout.MOSAIC and pixels.dtype == np.uint8
+        if is_8_bit_mono and pixels.shape == (8 * size.height, 8 * size.width, 1):
+            return quartered(pixels[..., 0], cell)
         return aligned_planes(pixels, layout, cell, size)
     planes = _distinct(bare_planes(pixels, layout, cell))
     planes = planes if planes.dtype in (np.uint8, np.uint16) else planes.astype(float)

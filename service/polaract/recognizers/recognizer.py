@@ -26,6 +26,7 @@ class Recognizer(Protocol):
     precision: str
     stride: int  # Frames from one prediction to the next.
     needs_whole_window: bool  # If so, a clip shorter than a window is repeated to fill one.
+    in_python: bool  # Whether a frame is mostly short calls, which threads can't run side by side.
 
     def stream(self) -> Stream: ...
 

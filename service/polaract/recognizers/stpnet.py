@@ -23,7 +23,7 @@ _PREDICTIONS_A_WINDOW = 5  # For a network that must compute each window afresh.
 
 
 class StpNet:
-    needs_whole_window = True
+    needs_whole_window, in_python = True, False
 
     def __init__(
         self, bundle: Path, card: Card, device: Device, lanes: int, precision: Precision

@@ -240,7 +240,7 @@ class LiveZone:
         self._review = ReviewReporter((camera.id, plan.name), plan.model_name, card, shared.review)
         self.scheduler = Scheduler(pipeline, shared.shedder, self)
         slots = self.scheduler.ring.slots
-        self.output = Output(Region(plan.box, card.fps), card.reduction, slots, plan.clip_boxes)
+        self.output = Output(Region(plan.box, card.fps), card.reduction, slots, plan.clip_sizes)
 
     def close(self, reason: str) -> None:
         self.scheduler.close(reason)

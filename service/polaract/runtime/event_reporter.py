@@ -28,7 +28,7 @@ CLIP_AFTER_S, LONGEST_CLIP_S = 1.0, 60.0
 
 
 @dataclass
-class _OpenEvent:
+class _ReportedEvent:
     key: str
     clock_offset_s: float  # From the frames' time to Unix time.
     recorder: Recorder | None = None
@@ -51,7 +51,7 @@ class EventReporter:
         self._fps, self._before_s = pipeline.model.card.fps, before_s
         self._memory_s = max(before_s + UPDATE_EVERY_S, LONGEST_DOUBT_S) + pipeline.delay_s
         self.pictures: deque[tuple[float, CodedFrame]] = deque()
-        self._open: dict[int, _OpenEvent] = {}
+        self._open: dict[int, _ReportedEvent] = {}
         self._outbox: deque[tuple[EventChange, Future[Any] | None]] = deque()
         self._outbox_lock = threading.Lock()
 
@@ -70,7 +70,7 @@ class EventReporter:
 
     def on_event(self, event: Event, pick: PickedFrame) -> None:
         if event.phase == "start":
-            self._open[event.id] = _OpenEvent(uuid4().hex, round(pick.unix_s - pick.time_s, 3))
+            self._open[event.id] = _ReportedEvent(uuid4().hex, round(pick.unix_s - pick.time_s, 3))
         own = self._open.pop(event.id) if event.phase == "end" else self._open[event.id]
         about = own.key, self._camera, event.zone, self._model, event.label, event.score
         start_s, last_s = (round(own.clock_offset_s + x, 3) for x in (event.start_s, event.end_s))
@@ -101,7 +101,7 @@ class EventReporter:
         recorder.done.add_done_callback(lambda _: remove(partial_file(path)))
         return recorder
 
-    def _extend_clip(self, own: _OpenEvent, event: Event) -> Future[Any] | None:
+    def _extend_clip(self, own: _ReportedEvent, event: Event) -> Future[Any] | None:
         """Records from its settled start, as far as the action is known to last.
 
         At its end, returns the clip's future.

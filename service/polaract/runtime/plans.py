@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from polaract.clips.coding import Boxes, clip_boxes
+from polaract.clips.coding import MaxSizes, clip_sizes
 from polaract.config import CameraConfig, EventsConfig
 from polaract.errors import SettingError, not_among
 from polaract.event_rules import Rule
@@ -27,7 +27,7 @@ class ZonePlan:
     model_name: str | None
     model: Recognizer | None
     rules: dict[str, Rule]  # For each of the model's actions.
-    clip_boxes: Boxes | None
+    clip_sizes: MaxSizes | None
     clip_before_s: float
     procedure_name: str | None = None
     masks: tuple[Box, ...] = ()  # Other masks begin a new run, and so leave no old picture held.
@@ -75,7 +75,7 @@ def plan_camera(
         config.model,
         None,
         {},
-        clip_boxes(config.recording.size, events.clips.full_size) if events.clips.keep else None,
+        clip_sizes(config.recording.size, events.clips.full_size) if events.clips.keep else None,
         events.clips.before_s,
         config.procedure,
         tuple(config.masks),

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from contextlib import nullcontext
 from queue import SimpleQueue
 from typing import Protocol
 
@@ -19,6 +20,10 @@ log = logging.getLogger(__name__)
 
 BACKLOG_S = 0.8
 OVERLOADED = "the machine can't keep up with its models, so its cameras take turns"
+
+# Each short call offers the GIL to other threads. Zones that passed it back and forth would spend
+# a quarter of their time on that.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class ZoneListener(Protocol):
@@ -82,7 +87,8 @@ class Scheduler:
                     self._frames, self._predictions_due, self._overloaded = 0, 0, False
                     self._finish(item.reason, is_trouble=False, for_good=isinstance(item, _Closing))
                 elif item.picked_s > self._failed_s:  # Else it went stale during a failure.
-                    self._read(item)
+                    with _ONE_AT_A_TIME if self._pipeline.model.in_python else nullcontext():
+                        self._read(item)
             except Exception as error:
                 prefix = "" if isinstance(error, ClusterError) else "the model failed: "
                 self._shedder.leave(self)

@@ -161,7 +161,7 @@ class Service:
     def erase_event(self, event: EventMessage) -> None:
         """With its clip, wherever that lies now."""
         self.recordings.erase_event_clip(event.key)
-        self.review.erase_beside(event)
+        self.review.erase_clips_of(event)
         self.events.erase([event.id])
         self._database.empty_log()
 

@@ -1,6 +1,6 @@
 """Teaching in the background, and putting the new model to work.
 
-It runs in a process of its own, on one core and at low priority, so that cameras come first.
+It has processes of its own, on half of the cores and at low priority, so that cameras come first.
 """
 
 import logging
@@ -19,7 +19,7 @@ from polaract.answers import JobState, Suggestion, TeachingJob
 from polaract.errors import BundleError, BusyError, PolaractError, SettingError, in_words
 from polaract.files import files_in
 from polaract.heap import keep_all_freed_memory
-from polaract.parallel import processes
+from polaract.parallel import processes, usable_cores
 from polaract.progress import console
 from polaract.recognizers import versions
 from polaract.recognizers.bundle import CARD, read_card
@@ -192,6 +192,8 @@ def _suggest(*request: Any) -> list[Suggestion]:
 
 def _step_back(cache: Path) -> None:
     os.nice(10)
+    # A low priority alone would still let it spend a container's quota.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-max(usable_cores() // 2, 1) :])
     keep_all_freed_memory()
     os.environ.setdefault("POLARACT_CACHE", str(cache))
     console.quiet = True

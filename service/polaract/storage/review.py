@@ -72,8 +72,8 @@ class ReviewStore:
             for file in (self.path(id).with_suffix(".json"), self.path(id)):
                 file.unlink(missing_ok=True)
 
-    def erase_beside(self, event: EventMessage) -> None:
-        """Those of its camera that may show it. A clip is made some seconds after its end."""
+    def erase_clips_of(self, event: EventMessage) -> None:
+        """Erases its camera's clips that may show the event. They are made a few seconds late."""
         for each in self._waiting.values():
             after_s = (each.clip.made - (event.end or event.start)).total_seconds()
             if (

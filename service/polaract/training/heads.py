@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -11,7 +10,7 @@ import numpy as np
 
 from polaract.features.extractor import Block
 from polaract.labels.examples import Example
-from polaract.parallel import usable_cores
+from polaract.parallel import threads
 from polaract.training.ridge import Array, Ridge
 from polaract.training.unknown import ScoreCalibration
 
@@ -19,7 +18,6 @@ Weights: TypeAlias = tuple[float, ...]
 """How much each window, or each block, counts in the kernel."""
 
 _LEAST_GAIN = 0.015  # In quality, for a choice to displace a simpler one.
-_MOST_THREADS = 4  # Each holds a few kernels.
 
 
 class HeldOutPrediction(NamedTuple):
@@ -70,7 +68,7 @@ def choose_blocks(
     while open:
         kept = current.weights
         changes = [(n, x) for n in open for x in blocks[n].weights[1:]]
-        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+        with threads() as pool:
             trials = pool.map(tried, [np.r_[kept[:n], x, kept[n + 1 :]] for n, x in changes])
         gains = [
             (trial, n)

@@ -21,7 +21,7 @@ CLASSIFIER_GRAPH = "classifier.onnx"
 
 class ActAR:
     # A repeated clip would break its tracks at each seam, and a short window does no harm.
-    needs_whole_window = False
+    needs_whole_window = in_python = False
     precision = "float32"
 
     def __init__(self, bundle: Path, card: Card, device: Device) -> None:

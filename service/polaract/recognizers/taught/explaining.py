@@ -33,7 +33,7 @@ _CHART_HEIGHT = 110
 
 
 @dataclass(frozen=True)
-class Moment:
+class ExplainedMoment:
     time_s: float
     picture: Picture
     heat: NDArray[np.float32]  # (ROWS, COLUMNS): the evidence in each cell.
@@ -45,7 +45,7 @@ class Explanation:
     score: float
     times_s: NDArray[np.float64]
     evidence: NDArray[np.float64]  # Of each frame. Below 0, it speaks against the label.
-    moments: list[Moment]  # Spread evenly over the evidence, and not over the clip.
+    moments: list[ExplainedMoment]  # Spread evenly over the evidence, and not over the clip.
 
     def picture(self) -> Picture:
         """The moments with their evidence in colour, above a chart of the evidence over time."""
@@ -109,7 +109,7 @@ def explain(
         if at in shown:
             heat = _heat(union.extractors[0], record[DenseMotion.name], parts[at] @ slopes)
             picture = render(recent[0].within(_TILE), View.INTENSITY)
-            moments[at] = Moment(recent[0].time_s, picture, heat)
+            moments[at] = ExplainedMoment(recent[0].time_s, picture, heat)
     return Explanation(
         label, answer.scores[label], np.array(times_s), evidence, [moments[at] for at in shown]
     )
@@ -144,7 +144,7 @@ def _heat(dense: Extractor, record: NDArray[Any], slopes: NDArray[Any]) -> NDArr
     return heat
 
 
-def _tile(moment: Moment, hottest: float) -> Picture:
+def _tile(moment: ExplainedMoment, hottest: float) -> Picture:
     height, width = moment.picture.shape[:2]
     size = (_TILE.width, min(max(round(_TILE.width * height / width), 40), 2 * _TILE.height))
     mixed = with_heat(cv2.resize(moment.picture, size), moment.heat / max(hottest, 1e-9))

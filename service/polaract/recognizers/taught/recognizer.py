@@ -2,7 +2,6 @@
 states that hold, and a whole cut clip."""
 
 import math
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -26,10 +25,6 @@ from polaract.settings import Count, Positive, Settings
 
 WINDOW_HEAD, CLIP_HEAD = "window_head.onnx", "clip_head.onnx"
 HINDSIGHT_HEAD, STATE_HEAD = "hindsight_head.onnx", "state_head.onnx"
-
-# A frame is hundreds of short calls, each of which offers the GIL to other threads. Streams that
-# passed it back and forth would spend a quarter of their time on that.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class TaughtMethod(Settings):
@@ -71,7 +66,7 @@ class Taught:
     device: Device = "cpu"
     precision = "float32"
     stride = 1
-    needs_whole_window = False
+    needs_whole_window, in_python = False, True
 
     def __init__(self, bundle: Path, card: Card) -> None:
         self.card, self.method = card, (method := TaughtMethod.checked(card.method, bundle / CARD))
@@ -158,16 +153,14 @@ class TaughtStream:
         self._hindsight: dict[str, float] | None = None
 
     def update(self, frame: Reduced) -> None:
-        with _ONE_AT_A_TIME:
-            self._sums.add(self._model.union.vectors(self._read(frame))[0])
+        self._sums.add(self._model.union.vectors(self._read(frame))[0])
 
     def predict(self) -> Prediction:
         model, step = self._model, self._sums.count // self._model.method.step
-        with _ONE_AT_A_TIME:
-            if model.hindsight_head and step != self._step:
-                scores, states = self._scores(model.hindsight_head, self._late)
-                self._step, self._hindsight = step, model.named(np.append(scores, states[:-1]))
-            scores = joined(*self._scores(model.window_head, self._early))
+        if model.hindsight_head and step != self._step:
+            scores, states = self._scores(model.hindsight_head, self._late)
+            self._step, self._hindsight = step, model.named(np.append(scores, states[:-1]))
+        scores = joined(*self._scores(model.window_head, self._early))
         return Prediction.of(model.named(scores), hindsight=self._hindsight)
 
     def _scores(self, head: Session, windows: list[Window]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -1,7 +1,6 @@
 """What the heads learn from: whole examples, and the windows around moments of the clips."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from polaract.features.extractor import Block
 from polaract.features.pooling import Normaliser, Window, columns, window_weights
 from polaract.features.union import FeatureUnion
 from polaract.labels.examples import Example
-from polaract.parallel import usable_cores
+from polaract.parallel import threads
 from polaract.schemas import NO_ACTION, RESERVED_LABELS
 from polaract.training.ridge import UNLABELLED, Array, Origin, Samples
 from polaract.training.teaching.describing import FeatureClip
@@ -21,7 +20,7 @@ from polaract.training.teaching.moments import Moments, choose_learnt, whole_exa
 from polaract.training.teaching.projection import Projection
 from polaract.training.teaching.timing import Timing
 
-_MOST_THREADS, _MOVING_FRAMES = 4, 600
+_MOVING_FRAMES = 600
 _PROJECTED_WINDOWS = 1500  # On which the projection is fitted.
 _MOST_TRIED = 10_000  # Moments of the timed recordings, on which events are tried.
 _FAINT = 0.05  # Of the vector of the action that moves least.
@@ -97,7 +96,7 @@ def gather(
     )
     nothing = np.zeros((1, len(timing.windows), union.length), np.float32)
 
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+    with threads() as pool:
         read = pool.map(lambda x, y: _first_reading(union, timing, x, y, share), moments, whole)
         of_clips, some = (np.concatenate(part) for part in zip(*read, strict=True))
         names = [example.label for examples in whole for example in examples]
