@@ -42,7 +42,7 @@ demo-model: build/scenes0/manifest.csv build/scenes2/manifest.csv
 	$(TRAIN_DEMO) --data build/scenes2 --out models/demo --from build/first \
 	  --set learning_rate=0.002 \
 	  --set "description=It knows only the simulated table scene, and no real camera's."
-	$(BIN)/python benchmarks/events.py models/demo --fit
+	$(BIN)/python -m benchmarks.events models/demo --fit
 
 build/scenes%/manifest.csv: | install-dev
 	rm -rf $(@D)

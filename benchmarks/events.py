@@ -1,7 +1,7 @@
 """A bundle's events on new simulated scenes, faster than real time.
 
-python benchmarks/events.py BUNDLE [--minutes 30] [--idle-minutes 60] [--seed 200]
-python benchmarks/events.py BUNDLE --fit     # writes its labels' lags, from other scenes
+python -m benchmarks.events BUNDLE [--minutes 30] [--idle-minutes 60] [--seed 200]
+python -m benchmarks.events BUNDLE --fit     # writes its labels' lags, from other scenes
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How often Grad-CAM's peak lies on the moving thing, in simulated scenes that are new to a bundle.
 
-python benchmarks/gradcam.py models/demo
+python -m benchmarks.gradcam models/demo
 """
 
 import sys

@@ -1,6 +1,6 @@
 """ActAR's parts on real data: poses, the filter, and the choice of the key actor.
 
-python benchmarks/people.py DATA, where DATA holds coco/ and actions/kth/.
+python -m benchmarks.people DATA, where DATA holds coco/ and actions/kth/.
 """
 
 import json

@@ -1,6 +1,6 @@
 """How often a bundle raises an event for what it never learnt.
 
-python benchmarks/strangers.py BUNDLE [--clips FOLDER] [--each 20]
+python -m benchmarks.strangers BUNDLE [--clips FOLDER] [--each 20]
 """
 
 import argparse
