@@ -97,10 +97,9 @@ class Procedure(Settings):
         slots = []
         for place, step in self._placed():
             if (name := str(step.label).casefold()) not in known:
-                [near] = difflib.get_close_matches(name, known, n=1, cutoff=0)
-                raise SettingError(
-                    f"the model lacks the step {step.label} (did you mean {known[near]}?)"
-                )
+                near = [known[x] for x in difflib.get_close_matches(name, known, n=1)]
+                hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(known.values())}"
+                raise SettingError(f"the model lacks the step {step.label} ({hint})")
             slots += [Slot(known[name], place, step)] * step.times
         return slots
 

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from importlib.metadata import version
 
 import cv2
 import numpy as np
@@ -136,6 +137,10 @@ def test_inspect_counts_saturation_in_the_region_alone(tmp_path):
 def test_a_resumed_bar_ends_full(capsys):
     assert list(track(range(7, 10), "Training", 10, 7)) == [7, 8, 9]
     assert "100%" in capsys.readouterr().err
+
+
+def test_it_says_its_version():
+    assert output("polaract", "--version").strip() == version("polaract")
 
 
 def test_bench_times_both_ways(bundle):

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from polaract.capture.recorder import Recorder, RecordingSummary
 from polaract.clips.coding import Encoder
-from polaract.clips.preview import frames_near
+from polaract.clips.preview import frames_near, webm
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file, write_recording
 from polaract.errors import ClipError
 from polaract.polarization.layouts import tiled
+from polaract.polarization.views import View
 
 
 def read(path):
@@ -77,3 +78,11 @@ def test_damage_is_found_in_a_single_frame(tmp_path):
     path.write_bytes(path.read_bytes().replace(packet, packet[:-9] + b"\0" + packet[-8:]))
     with pytest.raises(ClipError, match="damaged at frame 0"):
         read(path)
+
+
+def test_a_slower_cameras_take_and_its_replay_state_their_true_rate(tmp_path):
+    write_recording(take := tmp_path / "a.mkv", noise(30), fps=15)
+    (replay := tmp_path / "a.webm").write_bytes(webm(Clip(take).frames(polarized=True), View.AOP))
+    for player in map(cv2.VideoCapture, (take, replay)):
+        assert player.get(cv2.CAP_PROP_FPS) == pytest.approx(10)
+        assert player.get(cv2.CAP_PROP_FRAME_COUNT) == 30

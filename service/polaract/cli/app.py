@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+import polaract
 from polaract.cli.calibrate import calibrate
 from polaract.cli.cameras import cameras
 from polaract.cli.classify import classify
 from polaract.cli.evaluate import evaluate
 from polaract.cli.inspect import inspect
 from polaract.cli.options import (
-    BundleOption,
     DeviceOption,
     FpsOption,
     JsonOption,
@@ -21,9 +21,19 @@ from polaract.cli.options import (
 )
 from polaract.cli.serve import serve
 from polaract.cli.teach import explain, teach
-from polaract.recognizers.bundle import DEMO
+from polaract.recognizers.bundle import DEMO, bundle_at
 
 app = command_line("Live action recognition for polarization cameras.")
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        print(polaract.__version__)
+        context.exit()
 
 
 for command in (serve, teach, classify, evaluate, explain, inspect, calibrate, cameras):
@@ -59,7 +69,14 @@ def backup(
 
 @app.command()
 def bench(
-    bundle: BundleOption = Path(DEMO),
+    bundle: Annotated[
+        Path | None,
+        typer.Option(
+            "--model",
+            help="A bundle. Without one, it times a model that it teaches, and the demo.",
+            callback=to_bundle,
+        ),
+    ] = None,
     clip: Annotated[Path | None, typer.Option(help="In place of the simulated scene.")] = None,
     layout: LayoutOption = None,
     fps: FpsOption = None,
@@ -70,8 +87,9 @@ def bench(
     from polaract.cli.bench import SENSOR, bench, stations_held
     from polaract.clips.reader import Clip
 
+    with_stations, bundle = not (bundle or clip), bundle or bundle_at(Path(DEMO))
     costs = bench(bundle, device, Clip(clip, layout, fps) if clip else None)
-    if bundle == to_bundle(Path(DEMO)) and not clip:
+    if with_stations:
         costs.stations = stations_held()
     if as_json:
         print(costs.model_dump_json())

@@ -49,7 +49,9 @@ class Costs(BaseModel):
     cameras: int
     clip_ms: float
     cameras_with_clips: int
-    stations: int | None = None  # Cameras with event clips and a taught model. Only for the demo.
+    stations: int | None = (
+        None  # Cameras with event clips and a taught model. Only without --model.
+    )
 
 
 def stations_held() -> int:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 _UNKNOWN_SIZE = 2**56 - 1
 _KEYFRAME_OF_TRACK_1 = b"\x81\0\0\x80"
 _CUE_EVERY_MS = 500
+_SLOWER = 0.9  # Frames that come at less of the stated rate are from a slower camera.
 
 
 class Id(IntEnum):
@@ -68,21 +69,24 @@ def write_matroska(
     After an error the file ends with its last whole frame.
     """
     header = Id.EBML(Id.DOC_TYPE("matroska"), Id.DOC_VERSION(2), Id.READ_VERSION(2))
-    origin, cues, time_ms = len(header + Id.SEGMENT()), dict[int, bytes](), 0
+    origin, cues, count, time_ms = len(header + Id.SEGMENT()), dict[int, bytes](), 0, 0
     named = (Id.SIMPLE_TAG(Id.NAME(name), Id.TEXT(text)) for name, text in tags.items())
     with FileIO(path, "w") as file:
-        _append(file, header + _summary(_UNKNOWN_SIZE, None, 0))
-        _append(file, _tracks(track, fps) + Id.TAGS(Id.TAG(Id.TARGETS(), *named)))
+        _append(file, header + _summary(_UNKNOWN_SIZE, None, 0) + _tracks(track, fps))
+        _append(file, Id.TAGS(Id.TAG(Id.TARGETS(), *named)))
         for time_ms, content in frames:
+            count += 1
             place = Id.CUE_PLACE(Id.CUE_TRACK(1), Id.CUE_CLUSTER(file.tell() - origin))
             cues.setdefault(time_ms // _CUE_EVERY_MS, Id.CUE(Id.CUE_TIME(time_ms), place))
             block = Id.BLOCK(_KEYFRAME_OF_TRACK_1, content)
             _append(file, Id.CLUSTER(Id.TIMESTAMP(time_ms), block))
+        if time_ms and (true_fps := 1000 * (count - 1) / time_ms) < _SLOWER * fps:
+            fps = true_fps
         with suppress(OSError):  # It plays without an index too.
             cues_at = file.tell() - origin
             _append(file, Id.CUES(*cues.values()))
             summary = _summary(file.tell() - origin, cues_at, time_ms + 1000 / fps)
-            os.pwrite(file.fileno(), summary, len(header))
+            os.pwrite(file.fileno(), summary + _tracks(track, fps), len(header))
 
 
 def _append(file: FileIO, content: bytes) -> None:

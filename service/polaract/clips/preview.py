@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from itertools import chain, islice
 
 import av
 import numpy as np
@@ -99,12 +100,14 @@ def preview_jpeg(planes: Planes, layout: Layout, view: View) -> bytes:
 
 def webm(frames: Iterable[Frame], view: View) -> bytes:
     file, options = io.BytesIO(), {"deadline": "realtime", "cpu-used": "8", "b": "3M"}
+    first = list(islice(frames := iter(frames), 2))
+    period_ms = round(1000 * (first[-1].time_s - first[0].time_s)) or 1000
     with av.open(file, "w", format="webm") as container:
-        stream = container.add_stream("libvpx", options=options)
+        stream = container.add_stream("libvpx", Fraction(1000, period_ms), options)
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.time_base = Fraction(1, 1000)
         stream.codec_context.thread_count = 1
-        for frame in frames:
+        for frame in chain(first, frames):
             picture = render(frame.within(BOX), view)
             if frame.index == 0:
                 stream.codec_context.height, stream.codec_context.width, _ = picture.shape

@@ -104,7 +104,7 @@ class Camera:
                 healths, plan.missing_model, plan.note or plan.unchecked, time.monotonic()
             )
         for key in old.keys() - zones.keys():
-            old[key].close("its settings were changed")
+            old[key].close("the model or the settings were changed")
         self.shared.on_label()
         if self._supervisor is None:
             self._supervisor = Supervisor(self.id, plan.config.source, self.worker, self)
