@@ -1,3 +1,4 @@
+from functools import partial
 from unittest.mock import ANY
 
 import av
@@ -7,13 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from polaract.capture.protocol import RecordOrder
 from polaract.capture.recorder import Recorder, RecordingSummary
+from polaract.capture.requests import ActiveRecording
 from polaract.clips.coding import Encoder
+from polaract.clips.frame import Frame
 from polaract.clips.preview import frames_near, webm
 from polaract.clips.reader import Clip
 from polaract.clips.recording import partial_file, write_recording
 from polaract.errors import ClipError
-from polaract.polarization.layouts import tiled
+from polaract.polarization.layouts import Layout, tiled
+from polaract.polarization.reduce import Size
 from polaract.polarization.views import View
 
 
@@ -69,6 +74,16 @@ def test_it_ends_where_the_size_changes(tmp_path):
         recorder.add(time_s, encoder.of_planes(planes))
     assert recorder.done.result(10) == RecordingSummary(3, 0.2, ANY, 16, 12)
     assert len(read(path)) == 3
+    with pytest.raises(ClipError, match="one size"):
+        write_recording(path, noise(3) + noise(6, (4, 10, 10))[3:], 10)
+
+
+def test_a_scrap_that_a_full_disk_leaves_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("polaract.capture.recorder.free_bytes", lambda _: 0)
+    active = ActiveRecording(RecordOrder(tmp_path / "a.mkv", 10, 10, Size(16, 12)))
+    for index, (time_s, planes) in enumerate(noise(20)):
+        active.update(Frame(index, time_s, partial(np.moveaxis, planes, 0, 2), Layout.ANGLES))
+    assert "after 1.9 s, so nothing was kept" in str(active.outcome())
 
 
 def test_damage_is_found_in_a_single_frame(tmp_path):

@@ -72,7 +72,7 @@ class ActiveRecording:
         if isinstance(error := self.recorder.done.exception(), PolaractError):
             return error
         summary = self.recorder.done.result()
-        cut_short = summary.seconds < round(self.seconds, 3)
+        cut_short = not self._ended or summary.seconds < round(self.seconds, 3)
         return (cut_short and self._fault_of(summary.seconds, "it had to end")) or summary
 
     def _fault_of(self, seconds: float, cause: str) -> CameraError | None:

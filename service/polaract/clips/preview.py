@@ -6,7 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
+from statistics import median
 
 import av
 import numpy as np
@@ -100,8 +101,9 @@ def preview_jpeg(planes: Planes, layout: Layout, view: View) -> bytes:
 
 def webm(frames: Iterable[Frame], view: View) -> bytes:
     file, options = io.BytesIO(), {"deadline": "realtime", "cpu-used": "8", "b": "3M"}
-    first = list(islice(frames := iter(frames), 2))
-    period_ms = round(1000 * (first[-1].time_s - first[0].time_s)) or 1000
+    first = list(islice(frames := iter(frames), 9))
+    intervals_s = [later.time_s - earlier.time_s for earlier, later in pairwise(first)]
+    period_ms = max(round(1000 * median(intervals_s or [1])), 1)
     with av.open(file, "w", format="webm") as container:
         stream = container.add_stream("libvpx", Fraction(1000, period_ms), options)
         assert isinstance(stream, av.VideoStream)

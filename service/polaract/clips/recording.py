@@ -1,6 +1,6 @@
 """Our own clips: lossless video in Matroska, four tiles a frame, tagged with the angles' order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -59,10 +59,14 @@ def write_coded(
     }
     if event_s is not None:
         tags[_EVENT_TAG] = f"{event_s - start_s:.3f}"
-    timed = (
-        (round(1000 * (at_s - start_s)), frame.content) for at_s, frame in chain([first], frames)
-    )
-    write_matroska(draft := partial_file(path), form.track, fps, tags, timed)
+
+    def timed() -> Iterator[tuple[int, bytes]]:
+        for time_s, frame in chain([first], frames):
+            if frame.form != form:
+                raise ClipError("a recording's frames must all have one size and depth")
+            yield round(1000 * (time_s - start_s)), frame.content
+
+    write_matroska(draft := partial_file(path), form.track, fps, tags, timed())
     sync(draft)
     draft.replace(path)
     sync(path.parent)
