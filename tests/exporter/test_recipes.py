@@ -14,9 +14,9 @@ from polaract.runtime.registry import ModelRegistry
 from polaract.training.augment import mirrored, turned_light
 from polaract_exporter.comparison import built_in_lists, compare, read_rows
 from polaract_exporter.pretrained import BACKBONES, BLAZEPOSE, DETR
-from polaract_exporter.recipe import StpNetRecipe, built_in, load_recipe
+from polaract_exporter.recipe import Layer, StpNetRecipe, built_in, load_recipe
 from polaract_exporter.stpnet.inputs import derive
-from polaract_exporter.stpnet.network import Network
+from polaract_exporter.stpnet.network import ConvBlock, Network
 from polaract_exporter.training import Data, train
 from tests.needs import need_pretrained
 from tests.samples import FPS, QUICK, SPEEDS, blobs, light
@@ -70,6 +70,23 @@ def test_every_recipe_trains_exports_and_serves(recipe, masked_data, tmp_path):
         with pytest.raises(SettingError, match="needs masks"):
             ModelRegistry(Config(models=tmp_path, cameras=cameras))
     shutil.rmtree(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("time", "stride", "shape"), [(3, 1, (2, 6, 8)), (5, 2, (4, 6, 8)), (3, 2, (5, 1, 1))]
+)
+def test_an_input_shorter_than_the_kernel_gets_its_gradient_in_bfloat16(time, stride, shape):
+    layer = Layer(filters=64, time=time, space=3, stride=stride)
+    block = ConvBlock(64, layer, load_recipe("stpnet-paper", ["dropout=0"]))
+    x = torch.rand(2, 64, *shape).contiguous(memory_format=torch.channels_last_3d)
+    [expected] = torch.autograd.grad(block(x).square().sum(), block.conv.weight)
+    for _ in range(4):
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = block(x).float().square().sum()
+        for size in range(6, 21):  # It leaves freed memory full of NaN.
+            torch.full((2**size,), torch.nan, dtype=torch.bfloat16)
+        [found] = torch.autograd.grad(loss, block.conv.weight)
+        assert (found - expected).norm() < 0.1 * expected.norm()
 
 
 def test_a_mask_blacks_out_the_background(masked_data):

@@ -1,6 +1,8 @@
 """The network in its training form. Every recipe is these few parts, put together differently."""
 
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -46,10 +48,17 @@ class ConvBlock(nn.Module):
         self.dropout = recipe.dropout if layer.pool * layer.stride > 1 and in_time else 0
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.activate(self.norm(self.conv(x)))
+        x = self.activate(self.norm(self._convolved(x)))
         if self.pool[1] > 1:
             x = functional.max_pool3d(x, fitting(self.pool, x), ceil_mode=True)
         return functional.dropout(x, self.dropout, self.training)
+
+    def _convolved(self, x: Tensor) -> Any:
+        """In bfloat16, torch's gradient reads stray memory if `x` is shorter than the kernel."""
+        if self.training and any(map(operator.lt, x.shape[2:], self.conv.kernel_size)):
+            with torch.autocast(x.device.type, enabled=False):
+                return self.conv(x.float())
+        return self.conv(x)
 
     @torch.no_grad()
     def start_with_change(self) -> None:
