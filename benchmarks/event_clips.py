@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import polaract
-from benchmarks.footage import SENSOR_CELLS, WORK
+from benchmarks.footage import SENSOR_CELLS, WORK, write_labels
 from polaract.clips.coding import Encoder, clip_sizes
 from polaract.clips.recording import write_coded
 from polaract.config import RecordingConfig
@@ -24,8 +24,7 @@ def filmed(folder, seed, full_size):
     sizes, name = clip_sizes(RecordingConfig().size, full_size), f"{seed}-{full_size}"
     frames = ((frame.time_s, encoder.of_frame(frame, sizes)) for frame in footage.frames())
     write_coded(folder / f"{name}.mkv", frames, FPS)
-    rows = [f"{name}.mkv,{label},{start_s},{end_s}" for label, start_s, end_s in footage.actions()]
-    (path := folder / f"{name}.csv").write_text("\n".join(["path,label,start,end", *rows]))
+    write_labels(path := folder / f"{name}.csv", f"{name}.mkv", footage.actions())
     return path
 
 

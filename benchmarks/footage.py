@@ -42,6 +42,12 @@ def kept(suffix):
     return decorate
 
 
+def write_labels(path, clip_name, actions):
+    """A manifest of one clip's (label, start, end)."""
+    rows = [f"{clip_name},{label},{start_s},{end_s}" for label, start_s, end_s in actions]
+    path.write_text("\n".join(["path,label,start,end", *rows]))
+
+
 @kept(".mkv")
 def recording(path, examples):
     frames = tasks.recording(WORK, 0, examples, room=0).frames()
@@ -51,9 +57,8 @@ def recording(path, examples):
 @kept(".csv")
 def labels(path, examples):
     """Of a recording with so many examples of each action."""
-    actions, name = tasks.recording(WORK, 0, examples, room=0).actions(), recording(examples).name
-    rows = [f"{name},{label},{start_s},{end_s}" for label, start_s, end_s in actions]
-    path.write_text("\n".join(["path,label,start,end", *rows]))
+    actions = tasks.recording(WORK, 0, examples, room=0).actions()
+    write_labels(path, recording(examples).name, actions)
 
 
 def teach_afresh(out, data, *options):
@@ -67,15 +72,23 @@ def taught(path, *settings):
     teach_afresh(path, labels(5), "--fps", FPS, *(f"--set={x}" for x in settings))
 
 
-def lap(size=SMALL, fps=FPS):
-    """Frames of work that the taught model hasn't seen."""
-    footage = tasks.recording(WORK, 1, 3, room=0, size=size)
-    return islice(footage.frames(fps), round(LAP_S * fps))
+def unseen(size=SMALL):
+    """Work that the taught model hasn't seen. Its first `LAP_S` are the lap, which is replayed."""
+    return tasks.recording(WORK, 1, 3, room=0, size=size)
+
+
+def lap(size, fps=FPS):
+    return islice(unseen(size).frames(fps), round(LAP_S * fps))
+
+
+def lap_actions():
+    return [
+        (label, start_s, end_s) for label, start_s, end_s in unseen().actions() if end_s < LAP_S
+    ]
 
 
 def steps():
-    """The lap's labels, in order."""
-    return [x for x, _, end_s in tasks.recording(WORK, 1, 3, room=0).actions() if end_s < LAP_S]
+    return [label for label, _, _ in lap_actions()]
 
 
 @kept(".npy")
@@ -129,10 +142,9 @@ def long_video(path, height, laps):
 
 @kept(".csv")
 def long_labels(path, height, laps):
-    actions = [x for x in tasks.recording(WORK, 1, 3, room=0).actions() if x[2] < LAP_S]
-    rows = [
-        f"{long_video(height, laps).name},{label},{start_s + at_s},{end_s + at_s}"
+    actions = [
+        (label, start_s + at_s, end_s + at_s)
+        for label, start_s, end_s in lap_actions()
         for at_s in range(0, laps * LAP_S, LAP_S)
-        for label, start_s, end_s in actions
     ]
-    path.write_text("\n".join(["path,label,start,end", *rows]))
+    write_labels(path, long_video(height, laps).name, sorted(actions, key=lambda x: x[1]))

@@ -181,15 +181,10 @@ def six_clips(folder):
 
 
 def from_the_page(server):
-    def teach():
-        server().http.post("/v1/models/new/teach", json={}).raise_for_status()
-        eventually(lambda: server().http.get("/v1/teaching").json()["job"]["state"] == "done", 300)
-
-    start_s, before = (
-        time.monotonic(),
-        (process := psutil.Process(server().process.pid)).cpu_times(),
-    )
-    teach()
+    http, process = server().http, psutil.Process(server().process.pid)
+    start_s, before = time.monotonic(), process.cpu_times()
+    http.post("/v1/models/new/teach", json={}).raise_for_status()
+    eventually(lambda: http.get("/v1/teaching").json()["job"]["state"] == "done", 300)
     return Time(time.monotonic() - start_s, sum(process.cpu_times()[:4]) - sum(before[:4]))
 
 

@@ -69,12 +69,13 @@ class Recorder:
     def _waiting(self) -> Iterator[tuple[float, CodedFrame]]:
         first = None
         while item := self._queue.get():
-            start_s, like = first = first or item
-            if item[1].form != like.form:
+            first = first or item
+            (start_s, first_frame), (time_s, frame) = first, item
+            if frame.form != first_frame.form:
                 log.warning("%s ends early, since the frames' size or depth changed", self._path)
                 return
-            self._seconds = round(item[0] - start_s, 3)
-            self._frames, self._size = self._frames + 1, like.form.size
+            self._seconds = round(time_s - start_s, 3)
+            self._frames, self._size = self._frames + 1, frame.form.size
             yield item
             if self._frames % _CHECK_DISK_EVERY == 0 and self._disk_is_full():
                 log.warning("%s ends early, since the disk is nearly full", self._path)

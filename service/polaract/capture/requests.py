@@ -64,24 +64,24 @@ class ActiveRecording:
 
     def end(self) -> None:
         if not self._ended:
-            self.recorder.finish(self._fault_of(self.seconds, "frames stopped"))
+            self.recorder.finish(self._too_short(self.seconds, "frames stopped"))
         self._ended = True
 
     def outcome(self) -> RecordingSummary | PolaractError:
-        """Once the recorder is done, which may be early, as on a full disk."""
+        """Its summary, or why it isn't kept. The recorder may end early, as on a full disk."""
         if isinstance(error := self.recorder.done.exception(), PolaractError):
             return error
         summary = self.recorder.done.result()
-        cut_short = not self._ended or summary.seconds < round(self.seconds, 3)
-        return (cut_short and self._fault_of(summary.seconds, "it had to end")) or summary
+        if self._ended and summary.seconds >= round(self.seconds, 3):  # It holds every frame.
+            return summary
+        return self._too_short(summary.seconds, "it had to end") or summary
 
-    def _fault_of(self, seconds: float, cause: str) -> CameraError | None:
-        """Less than half of a fixed length isn't kept, since it would be a wrong example."""
+    def _too_short(self, seconds: float, cause: str) -> CameraError | None:
+        """An error for less than half of a fixed length, which would be a wrong example."""
         wanted_s = self.request.seconds
-        enough = seconds > 0 if math.isinf(wanted_s) else seconds >= wanted_s / 2
-        return (
-            None if enough else CameraError(f"{cause} after {seconds:.1f} s, so nothing was kept")
-        )
+        if seconds > 0 if math.isinf(wanted_s) else seconds >= wanted_s / 2:
+            return None
+        return CameraError(f"{cause} after {seconds:.1f} s, so nothing was kept")
 
 
 def _snapshot(frame: Frame, request: TakeSnapshot) -> Snapshot:

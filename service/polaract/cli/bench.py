@@ -49,13 +49,12 @@ class Costs(BaseModel):
     cameras: int
     clip_ms: float
     cameras_with_clips: int
-    stations: int | None = (
-        None  # Cameras with event clips and a taught model. Only without --model.
-    )
+    # Cameras with event clips and a taught model. It is set only without --model.
+    stations: int | None = None
 
 
 def stations_held() -> int:
-    """Cameras with event clips, and a model that is taught here from simulated gestures."""
+    """Teaches a model from simulated gestures, and counts the cameras with clips that it allows."""
     from polaract.library.teaching import teach
 
     footage = tasks.recording(tasks.Work.BUSY, seed=0, length=2, size=SIZE)
@@ -120,8 +119,7 @@ def bench(bundle: Path, device: Device, clip: Clip | None = None, rounds: int = 
 
 
 def cameras_held(model_ms: float, capture_ms: float, fps: float, in_python: bool = False) -> int:
-    """How many fit: by the cores' time, by the one core that the service's Python gets, and
-    by memory."""
+    """How many cameras fit in the cores' time, under the service's GIL, and in memory."""
     if max(model_ms, capture_ms) * fps > 1000:
         return 0
     budget_ms = _USED_SHARE * 1000 / fps

@@ -1,7 +1,7 @@
 """Compressing a recording's frames without loss, each by itself, as FFVHuff.
 
-FFV1 saves 5% of the bytes, at ten times the cost. JPEG would move the DoP by more than a sensor's
-noise, unless it were nearly as large.
+FFV1 saves 5% of the bytes, at ten times the cost. JPEG would move the DoP by about a sensor's
+noise or more, unless it were nearly as large.
 """
 
 from typing import Any, NamedTuple

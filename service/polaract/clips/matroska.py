@@ -15,11 +15,11 @@ from typing import NamedTuple
 _UNKNOWN_SIZE = 2**56 - 1
 _KEYFRAME_OF_TRACK_1 = b"\x81\0\0\x80"
 _CUE_EVERY_MS = 500
-_SLOWER = 0.9  # Frames that come at less of the stated rate are from a slower camera.
+_LEAST_SHARE_OF_FPS = 0.9  # If frames come slower than this, the file states their true rate.
 
 
 class Id(IntEnum):
-    """Calling one makes its element, of a number, a text or the joined contents."""
+    """The ids of Matroska's elements. Calling one returns that element, with the given contents."""
 
     EBML, DOC_TYPE, DOC_VERSION, READ_VERSION = 0x1A45DFA3, 0x4282, 0x4287, 0x4285
     SEGMENT, VOID = 0x18538067, 0xEC
@@ -29,14 +29,8 @@ class Id(IntEnum):
     CODEC, CODEC_PRIVATE, VIDEO, WIDTH, HEIGHT = 0x86, 0x63A2, 0xE0, 0xB0, 0xBA
     TAGS, TAG, TARGETS, SIMPLE_TAG, NAME, TEXT = 0x1254C367, 0x7373, 0x63C0, 0x67C8, 0x45A3, 0x4487
     CLUSTER, TIMESTAMP, BLOCK = 0x1F43B675, 0xE7, 0xA3
-    CUES, CUE, CUE_TIME, CUE_PLACE, CUE_TRACK, CUE_CLUSTER = (
-        0x1C53BB6B,
-        0xBB,
-        0xB3,
-        0xB7,
-        0xF7,
-        0xF1,
-    )
+    CUES, CUE, CUE_TIME = 0x1C53BB6B, 0xBB, 0xB3
+    CUE_PLACE, CUE_TRACK, CUE_CLUSTER = 0xB7, 0xF7, 0xF1
 
     def __call__(self, *contents: bytes | str | int) -> bytes:
         parts = [
@@ -46,7 +40,7 @@ class Id(IntEnum):
         return b"".join([self.opening(sum(map(len, parts))), *parts])
 
     def opening(self, size: int) -> bytes:
-        """Sizes always take eight bytes, so that an element can be rewritten in its place."""
+        """The id and size. A size always takes eight bytes, so it can be rewritten in place."""
         return self.to_bytes(4).lstrip(b"\0") + (1 << 56 | size).to_bytes(8)
 
 
@@ -80,7 +74,7 @@ def write_matroska(
             cues.setdefault(time_ms // _CUE_EVERY_MS, Id.CUE(Id.CUE_TIME(time_ms), place))
             block = Id.BLOCK(_KEYFRAME_OF_TRACK_1, content)
             _append(file, Id.CLUSTER(Id.TIMESTAMP(time_ms), block))
-        if time_ms and (true_fps := 1000 * (count - 1) / time_ms) < _SLOWER * fps:
+        if time_ms and (true_fps := 1000 * (count - 1) / time_ms) < _LEAST_SHARE_OF_FPS * fps:
             fps = true_fps
         with suppress(OSError):  # It plays without an index too.
             cues_at = file.tell() - origin
@@ -90,7 +84,7 @@ def write_matroska(
 
 
 def _append(file: FileIO, content: bytes) -> None:
-    """All of it, or nothing."""
+    """Writes all of `content`, or else cuts the file back and raises."""
     start, left = file.tell(), memoryview(content)
     try:
         while left:

@@ -105,17 +105,19 @@ class Normaliser:
     def __init__(self, blocks: Sequence[Block], norm_floors: Sequence[float]) -> None:
         self._parts = list(zip(columns(blocks), columns(blocks, 1), strict=True))
         self._starts = [given.start for given, _ in self._parts]
-        self._ends = [made.stop - 1 for _, made in self._parts]
+        self._stillness_at = [made.stop - 1 for _, made in self._parts]
         self._floors = np.array(norm_floors, np.float32)
 
     def __call__(self, vectors: Vectors) -> Vectors:
         roots = abs(vectors)
         sizes = np.add.reduceat(roots, self._starts, axis=1)
-        roots += 1e-30
-        np.divide(vectors, np.sqrt(roots, out=roots), out=roots)  # Faster than `copysign`.
+        roots += 1e-30  # So that 0 isn't divided by 0.
+        np.divide(
+            vectors, np.sqrt(roots, out=roots), out=roots
+        )  # Signed roots, without `copysign`.
         scales = np.sqrt(sizes) / (sizes + self._floors)
-        features = np.empty((len(vectors), self._ends[-1] + 1), np.float32)
+        features = np.empty((len(vectors), self._stillness_at[-1] + 1), np.float32)
         for block, (given, made) in enumerate(self._parts):
             np.multiply(roots[:, given], scales[:, block, None], out=features[:, made][:, :-1])
-        features[:, self._ends] = _STILLNESS * self._floors / (sizes + self._floors)
+        features[:, self._stillness_at] = _STILLNESS * self._floors / (sizes + self._floors)
         return features

@@ -53,14 +53,15 @@ class FeatureUnion:
     def stream(self) -> Callable[[Reduced], NDArray[np.void]]:
         """As an extractor's, but each record is an array of one, with a field for each of them.
 
-        A frame that is held for longer than the `reach`, as padding is, costs nothing more.
+        A frame that is repeated more than `reach` times, as in padding, gets its last record again.
         """
         streams = [each.stream() for each in self.extractors]
         last, repeats, record = None, 0, np.zeros(1, self.record)
 
         def record_of(frame: Reduced) -> NDArray[np.void]:
             nonlocal last, repeats, record
-            last, repeats = frame, (repeats + 1) * (frame is last)
+            repeats = repeats + 1 if frame is last else 0
+            last = frame
             if repeats <= self.reach:
                 record = np.array([tuple(read(frame) for read in streams)], self.record)
             return record

@@ -73,7 +73,7 @@ class Sightings:
         return found
 
     def is_clear(self, step: CycleStep) -> bool:
-        """Whether it surely was done. A scrap of a step is often the start of another."""
+        """Whether it surely was done. A fragment of a step is often the start of another."""
         return step.score >= _SURE and not self.is_fragment(step)
 
     def is_fragment(self, step: CycleStep) -> bool:

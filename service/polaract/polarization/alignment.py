@@ -63,8 +63,8 @@ def aligned_planes(mosaic: Pixels, layout: Layout, cell: Cell, size: tuple[int, 
 def quartered(mosaic: Array, cell: Cell) -> Planes:
     """Aligned means of 4x4 cells, from 8 bits to 8 bits: an event's clip of the usual sensor.
 
-    Integers are twice as fast as `aligned_planes`. They move columns as that moves long bands of
-    rows, by two taps and not three, which leaves sharp edges slightly more polarized.
+    It works in integers, twice as fast as `aligned_planes`. It aligns with two taps in place of
+    three, which leaves sharp edges slightly more polarized.
     """
     planes = np.empty((4, len(mosaic) // 8, mosaic.shape[1] // 8), np.uint8)
     for row in (0, 1):
@@ -76,7 +76,10 @@ def quartered(mosaic: Array, cell: Cell) -> Planes:
 
 
 def _sums_of_four(rows: Array, side: int) -> Array:
-    """Four times `_band_sums`, as uint16, of the rows on one side of their cells."""
+    """Sums each four rows, moved by a quarter row, and times 4 so that they stay integers.
+
+    `side` is 0 for the cells' top rows, and 1 for their bottom ones, which move the other way.
+    """
     cut, sums, *others = (rows[n::4].astype(np.uint16) for n in range(4)[:: 1 - 2 * side])
     for other in (cut, *others):
         sums += other
@@ -94,15 +97,15 @@ def _aligned(mosaic: Array, taps: Taps, width: int, height: int) -> Array:
     if cells // band == height:  # The few rows left over are dropped.
         mosaic = mosaic[: 2 * (cells := band * height)]
     if taps is MONO and mosaic.dtype in (np.uint8, np.uint16, np.float32) and band >= _LEAST_BAND:
-        rows, count = _band_sums(mosaic, height), cells / height
+        rows, summed = _band_sums(mosaic, height), cells / height
     else:
-        rows, count = np.empty((2 * height, mosaic.shape[1]), kind), 1
+        rows, summed = np.empty((2 * height, mosaic.shape[1]), kind), 1
         for source, weights, target in _pieces(cells, height, taps, _WRITTEN_DOWN):
             np.matmul(weights.T, mosaic[source].astype(kind, copy=False), out=rows[target])
     small = np.empty((2 * height, 2 * width), rows.dtype)
     for source, weights, target in _pieces(mosaic.shape[1] // 2, width, taps, _WRITTEN_ACROSS):
         np.matmul(rows[:, source], weights, out=small[:, target])
-    return np.divide(small, count, out=small) if count > 1 else small
+    return np.divide(small, summed, out=small) if summed > 1 else small
 
 
 def _band_sums(mosaic: Array, count: int) -> Array:

@@ -125,11 +125,10 @@ def fitted(pixels: Pixels, layout: Layout, cell: Cell, box: Size) -> Planes:
 
 
 def _shrunk(plane: NDArray[Any], size: Size) -> NDArray[Any]:
-    """By halves, and then between neighbours, which is ten times as fast as by area at once."""
-    while (width := plane.shape[1] // 2) >= size.width and (
-        height := len(plane) // 2
-    ) >= size.height:
-        plane = cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
+    """Halves it while it can, and then interpolates: ten times as fast as one resize by area."""
+    while plane.shape[1] >= 2 * size.width and len(plane) >= 2 * size.height:
+        half = plane.shape[1] // 2, len(plane) // 2
+        plane = cv2.resize(plane, half, interpolation=cv2.INTER_AREA)
     return cv2.resize(plane, size)
 
 

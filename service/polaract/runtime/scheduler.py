@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 BACKLOG_S = 0.8
 OVERLOADED = "the machine can't keep up with its models, so its cameras take turns"
 
-# Each short call offers the GIL to other threads. Zones that passed it back and forth would spend
-# a quarter of their time on that.
+# Zones whose model is `in_python` read a frame one at a time. Side by side, they would spend a
+# quarter of their time passing the GIL back and forth.
 _ONE_AT_A_TIME = threading.Lock()
 
 
